@@ -1,0 +1,28 @@
+"""Region graphs from segmentation maps at close to memory speed, and a GNN that mends a CNN's mistakes on them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .graphs import Regions, build_graphs, find_regions, node_loss
+    from .metrics import Scores, distance_transform, evaluate
+    from .refine import Refiner
+
+__version__ = "0.1.0"
+__all__ = ["Refiner", "Regions", "Scores", "build_graphs", "distance_transform", "evaluate", "find_regions", "node_loss"]
+
+
+def __getattr__(name: str) -> Any:
+    # Names load on first use: torch and PyG take seconds to import, and `fastregion --help` needs neither.
+    if name not in __all__:
+        raise AttributeError(f"module 'fastregion' has no attribute {name!r}")
+    for layer in ".metrics", ".graphs", ".refine":
+        module = import_module(layer, __name__)
+        if name in module.__all__:
+            globals()[name] = getattr(module, name)
+            break
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,184 @@
+"""What an engine must do, and the tensors that it takes and gives.
+
+An engine sees every batch as (B, C, D, H, W); an image has depth 1. Once pixels are labelled, all later steps work on
+runs: stretches of one class within a row. Tensors lie on the batch's device unless a field says "on the host".
+Arguments are checked above the engine, which reports only what it learns by reading the pixels.
+"""
+
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Relation = Literal["minmax", "offset", "hausdorff"]
+Spacing = NDArray[np.float64]  # (B, 3), on the host
+
+MAX_PIXELS = 2**31 - 1  # in one sample, so that coordinates and areas fit 32 bits
+MAX_RUNS = 2**31 - 1  # in one batch, so that runs and nodes are numbered in 32 bits
+MAX_CLASSES = 2**16 - 1  # a class map takes 16 bits a pixel
+MAX_EDGES = 100_000_000  # in one batch: about 3 GB of results
+TOLERANCE = 0.0201  # how far probabilities may sum from 1; each may fall below 0 by this over the number of classes
+
+NO_NODE = -1
+NO_VOID = -(2**53)  # stands for `ignore_index=None`: no label map holds it
+
+# A dtype's position here is its code in the kernels.
+DTYPES = (
+    torch.float32,
+    torch.float64,
+    torch.float16,
+    torch.bfloat16,
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.uint16,
+    torch.int16,
+    torch.uint32,
+    torch.int32,
+    torch.uint64,
+    torch.int64,
+)
+
+
+class InvalidPixelsError(Exception):
+    """Some pixel is not what the call said. Finding out why is slow, and is left to the caller."""
+
+
+class TooManyEdgesError(Exception):
+    """More than MAX_EDGES pairs of regions would have to be held."""
+
+
+class TooManyRunsError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"the batch has over {MAX_RUNS:,} runs of equal labels. Pass fewer samples at a time.")
+
+
+class Layout(NamedTuple):
+    """Where the values of a batch lie in memory. Strides are in bytes, and may be zero or negative."""
+
+    address: int
+    dtype: int
+    item_size: int
+    samples: int
+    channels: int
+    depth: int
+    height: int
+    width: int
+    sample_stride: int
+    channel_stride: int
+    plane_stride: int
+    row_stride: int
+    pixel_stride: int
+
+
+class Pixels(NamedTuple):
+    """A (B, C, H, W) or (B, C, D, H, W) batch, read in place.
+
+    Torch has no negative strides, so an array that has them is held mirrored along the axes `flipped`.
+    """
+
+    tensor: Tensor
+    flipped: tuple[int, ...] = ()
+
+    def layout(self) -> Layout:
+        tensor, item_size = self.tensor, self.tensor.element_size()
+        address, shape, strides = tensor.data_ptr(), list(tensor.shape), [step * item_size for step in tensor.stride()]
+        for axis in self.flipped:
+            address += (shape[axis] - 1) * strides[axis]
+            strides[axis] = -strides[axis]
+        if len(shape) == 4:
+            shape.insert(2, 1)
+            strides.insert(2, 0)
+        return Layout(address, DTYPES.index(tensor.dtype), item_size, *shape, *strides)
+
+    @property
+    def float_dtype(self) -> torch.dtype:
+        """The dtype of the floats that are computed from these pixels."""
+        return torch.float64 if self.tensor.dtype == torch.float64 else torch.float32
+
+
+class Rules(NamedTuple):
+    """How pixels become nodes."""
+
+    kind: str  # "probabilities", "logits" or "labels"
+    classes: int  # 2 for one channel of probabilities or logits
+    connectivity: int
+    min_size: int
+    median: int  # 1 leaves the labels as they are
+    skip_classes: tuple[int, ...]
+
+
+class Runs(NamedTuple):
+    """A labelled batch, run-length coded. The runs of a row cover it from left to right."""
+
+    shape: tuple[int, int, int, int]  # B, D, H, W
+    row_ptr: Tensor  # (B * D * H + 1,) int64: each row's first run
+    table: Tensor  # (R, 4) int32: start, end (exclusive), class, node or NO_NODE
+
+
+class Nodes(NamedTuple):
+    """The regions that are kept, by sample and then in the raster order of their first pixels."""
+
+    ptr: Tensor  # (B + 1,) int64, on the host: each sample's first node
+    sample: Tensor  # (N,) int64
+    label: Tensor  # (N,) int64
+    area: Tensor  # (N,) int64
+    centroid: Tensor  # (N, 3) float64, times the spacing
+    box: Tensor  # (N, 2, 3) int64, in pixels: the lowest corner, and one past the highest
+    mean: Tensor  # (N, classes) in the batch's float_dtype
+
+
+class EdgeRules(NamedTuple):
+    """Which edges are kept, and what they hold."""
+
+    relation: Relation
+    columns: int  # of edge_attr; offsets fill it from the last axes
+    scale: NDArray[np.float64]  # (B,), on the host
+    radius: float  # infinite for the complete graph
+
+
+class Edges(NamedTuple):
+    """Edges by source, then by target."""
+
+    ptr: Tensor  # (B + 1,) int64, on the host: each sample's first edge
+    edge_index: Tensor  # (2, E) int64
+    edge_attr: Tensor  # (E, columns) in the dtype of Nodes.mean
+
+
+class Comparison(NamedTuple):
+    """Two batches of label maps, class by class, with void pixels cut out of both."""
+
+    counts: Tensor  # (B, classes, 3) int64: pixels in the prediction, in the truth, and in both
+    ptr: Tensor  # (B * classes * 2 + 1,) int64: groups by sample, class and side (0 is the prediction's border)
+    distances: Tensor  # float64, ascending in each group: border pixel to the other side's border; none if it has none
+
+
+class Engine(Protocol):
+    def label(self, pixels: Pixels, rules: Rules, spacing: Spacing) -> tuple[Runs, Nodes]:
+        """Find each pixel's class, the connected regions, and their means. May raise InvalidPixelsError."""
+
+    def vote(self, runs: Runs, nodes: int, target: Pixels, classes: int, void: int) -> Tensor:
+        """Count the (N, classes) true labels under each node. May raise InvalidPixelsError."""
+
+    def paint(self, runs: Runs, values: Tensor, others: Tensor) -> Tensor:
+        """Spread (N, K) `values` over (B, K, D, H, W); pixels of no node take their class's row of `others`."""
+
+    def softmax_backward(self, runs: Runs, logits: Pixels, gradient: Tensor) -> Tensor:
+        """Turn the (N, classes) gradient of each node's summed probabilities into that of the logits."""
+
+    def relate(self, runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edges:
+        """Join the nodes of each sample. May raise TooManyEdgesError.
+
+        An edge is kept if the norm of its relation is below the radius both exactly and as rounded for the result.
+        """
+
+    def touch(self, runs: Runs) -> tuple[Tensor, Tensor]:
+        """Give the (2, P) pairs of nodes that share a face, lower first, in any order, and their (P, 3) faces by axis."""
+
+    def compare(self, pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:
+        """Measure overlaps and surface distances. May raise InvalidPixelsError."""
+
+    def distance_transform(self, mask: Tensor, spacing: Spacing, dtype: torch.dtype) -> Tensor:
+        """Give each pixel of a contiguous boolean (B, D, H, W) mask its distance to the nearest false one."""

@@ -1,0 +1,211 @@
+"""Exact distances between regions, by branch and bound on their trees of boxes.
+
+A search looks for the lowest score, a squared distance, and takes the most promising child first. To find a greatest
+distance, scores are negated. Boxes are named by their position in the forest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .forest import CHILD, EMPTY, FANOUT, GROUP, HIGH, LEAF, Box, box_at
+from .jit import Array, step
+from .vectors import Lanes, bits, convert, lane, least, load, lowest_bit, maximum, select
+
+ENTRY = np.dtype([("score", np.float64), ("box", np.int64), ("other", np.int64)])
+# Two trees of at most 11 levels leave 7 boxes waiting on each; a run is halved at most 31 times.
+STACK = 192
+
+
+class Steps(NamedTuple):
+    """A sample's spacing."""
+
+    z: float
+    y: float
+    x: float
+
+
+class Search(NamedTuple):
+    """One thread's view of a forest."""
+
+    forest: Array
+    stack: Array  # of ENTRY
+    inner_stack: Array  # for searches within a search
+
+
+def make_search(forest: Array) -> Search:
+    return Search(forest, np.empty(STACK, ENTRY), np.empty(STACK, ENTRY))
+
+
+@step
+def squared(z: Lanes, y: Lanes, x: Lanes, steps: Steps) -> Lanes:
+    z, y, x = convert(z, np.float64) * steps.z, convert(y, np.float64) * steps.y, convert(x, np.float64) * steps.x
+    return z * z + y * y + x * x
+
+
+@step
+def excess(forest: Array, lows: int, highs: int, box: Box, steps: Steps) -> Lanes:
+    """Measure how far the corners at `lows` lie above the box, or those at `highs` below it, over all axes."""
+    z = maximum(load(forest, lows, FANOUT) - box.high_z, box.low_z - load(forest, highs, FANOUT))
+    y = maximum(load(forest, lows + FANOUT, FANOUT) - box.high_y, box.low_y - load(forest, highs + FANOUT, FANOUT))
+    x = maximum(
+        load(forest, lows + 2 * FANOUT, FANOUT) - box.high_x, box.low_x - load(forest, highs + 2 * FANOUT, FANOUT)
+    )
+    return squared(maximum(z, 0), maximum(y, 0), maximum(x, 0), steps)
+
+
+@step
+def gaps(forest: Array, group: int, box: Box, steps: Steps) -> Lanes:
+    """The least distance from each box of a group to a box."""
+    return excess(forest, group, group + HIGH, box, steps)
+
+
+@step
+def reaches(forest: Array, group: int, box: Box, steps: Steps) -> Lanes:
+    """The greatest distance from a pixel of each box of a group to its nearest in a box."""
+    return excess(forest, group + HIGH, group, box, steps)
+
+
+@step
+def spans(forest: Array, group: int, box: Box, steps: Steps) -> Lanes:
+    """The greatest distance from each box of a group to a box."""
+    return reaches(forest, group, Box(box.high_z, box.high_y, box.high_x, box.low_z, box.low_y, box.low_x), steps)
+
+
+@step
+def reach(source: Box, target: Box, steps: Steps) -> float:
+    """`reaches` for one box."""
+    z = max(source.high_z - target.high_z, target.low_z - source.low_z, 0) * steps.z
+    y = max(source.high_y - target.high_y, target.low_y - source.low_y, 0) * steps.y
+    x = max(source.high_x - target.high_x, target.low_x - source.low_x, 0) * steps.x
+    return z * z + y * y + x * x
+
+
+@step
+def extent(box: Box, steps: Steps) -> float:
+    return (box.high_z - box.low_z) * steps.z + (box.high_y - box.low_y) * steps.y + (box.high_x - box.low_x) * steps.x
+
+
+@step
+def push(stack: Array, top: int, score: float, box: int, other: int) -> int:
+    entry = stack[top]
+    entry.score, entry.box, entry.other = score, box, other
+    return top + 1
+
+
+@step
+def push_children(stack: Array, top: int, group: int, scores: Lanes, best: float, other: int) -> int:
+    """Stack the boxes of a group that may beat `best`, the most promising on top."""
+    hopeful = bits(scores < best)
+    if hopeful:
+        lowest = least(scores)
+        first = lowest_bit(bits(scores == lowest))
+        hopeful ^= 1 << first
+        while hopeful:
+            child = lowest_bit(hopeful)
+            hopeful &= hopeful - 1
+            top = push(stack, top, lane(scores, child), group + child, other)
+        top = push(stack, top, lowest, group + first, other)
+    return top
+
+
+@step
+def without_empty(forest: Array, group: int, scores: Lanes) -> Lanes:
+    return select(load(forest, group + CHILD, FANOUT) == EMPTY, np.inf, scores)
+
+
+@step
+def extreme_distance(search: Search, one: int, other: int, steps: Steps, farthest: bool) -> float:
+    """Give the squared distance of the nearest, or the farthest, pair of pixels of two regions."""
+    forest, stack = search.forest, search.stack
+    floor = -np.inf if farthest else min(steps.z, steps.y, steps.x) ** 2  # regions that touch come no nearer
+    best = np.inf
+    top = push(stack, 0, -np.inf, one, other)
+    while top and best > floor:
+        top -= 1
+        if stack[top].score >= best:
+            continue
+        one, other = stack[top].box, stack[top].other
+        if forest[one + CHILD] == LEAF or (
+            forest[other + CHILD] != LEAF and extent(box_at(forest, other), steps) > extent(box_at(forest, one), steps)
+        ):
+            one, other = other, one
+        is_lone_run = forest[one + CHILD] == LEAF  # then `one` is a root, in a group of roots
+        group = one - one % GROUP if is_lone_run else forest[one + CHILD] * GROUP
+        box = box_at(forest, other)
+        scores = 0 - spans(forest, group, box, steps) if farthest else gaps(forest, group, box, steps)
+        if is_lone_run:
+            best = lane(scores, one - group)
+        elif forest[group + CHILD] == LEAF and forest[other + CHILD] == LEAF:
+            best = min(best, least(without_empty(forest, group, scores)))
+        else:
+            top = push_children(stack, top, group, without_empty(forest, group, scores), best, other)
+    return abs(best)
+
+
+@step
+def nearest_run(search: Search, root: int, point: Box, steps: Steps, guess: int, enough: float) -> tuple[float, int]:
+    """Give the squared distance from a pixel to a region, and the run that is so near.
+
+    The search starts from the run `guess`, and ends at the first run that is near `enough`.
+    """
+    forest, stack = search.forest, search.inner_stack
+    best = reach(point, box_at(forest, guess), steps)
+    top = 0 if forest[root + CHILD] == LEAF else push(stack, 0, 0.0, root, root)
+    while top and best > enough:
+        top -= 1
+        if stack[top].score >= best:
+            continue
+        group = forest[stack[top].box + CHILD] * GROUP
+        scores = without_empty(forest, group, gaps(forest, group, point, steps))
+        if forest[group + CHILD] != LEAF:
+            top = push_children(stack, top, group, scores, best, root)
+        elif bits(scores < best):
+            best = least(scores)
+            guess = group + lowest_bit(bits(scores == best))
+    return best, guess
+
+
+@step
+def first_run(forest: Array, box: int) -> int:
+    while forest[box + CHILD] != LEAF:
+        box = forest[box + CHILD] * GROUP
+    return box
+
+
+@step
+def directed_hausdorff(search: Search, source: int, target: int, steps: Steps) -> float:
+    """Give the greatest squared distance from a pixel of `source` to the nearest of `target`.
+
+    Any run of the target bounds that distance for a whole box of the source. Each box takes as its witness the run
+    nearest to its centre, and is opened only if the bound beats the best so far.
+    """
+    forest, stack = search.forest, search.stack
+    best = 0.0
+    top = push(stack, 0, -np.inf, source, first_run(forest, target))
+    while top:
+        top -= 1
+        if -stack[top].score <= best:
+            continue
+        at, witness = stack[top].box, stack[top].other
+        box = box_at(forest, at)
+        if forest[at + CHILD] == LEAF:
+            z, y, x = box.low_z, box.low_y, box.low_x
+            while x <= box.high_x:
+                distance, witness = nearest_run(search, target, Box(z, y, x, z, y, x), steps, witness, best)
+                best = max(best, distance)
+                x = first_beyond(box_at(forest, witness), z, y, x, best, steps)
+        else:
+            z, y, x = (box.low_z + box.high_z) >> 1, (box.low_y + box.high_y) >> 1, (box.low_x + box.high_x) >> 1
+            witness = nearest_run(search, target, Box(z, y, x, z, y, x), steps, witness, 0.0)[1]
+            group = forest[at + CHILD] * GROUP
+            scores = without_empty(forest, group, 0 - reaches(forest, group, box_at(forest, witness), steps))
+            top = push_children(stack, top, group, scores, -best, witness)
+    return best
+
+
+@step
+def first_beyond(run: Box, z: int, y: int, x: int, best: float, steps: Steps) -> int:
+    """Pixel `x` lies within the squared distance `best` of a run. Skip on along its row to the first that may not."""
+    sideways = max(best - reach(Box(z, y, run.high_x, z, y, run.high_x), run, steps), 0.0)
+    return max(x, run.high_x + int(min(np.sqrt(sideways) / steps.x, 2.0**31))) + 1

@@ -1,0 +1,110 @@
+"""A tree of boxes over the runs of each region.
+
+A run is a box one pixel thick, and the gap or span between two such boxes is the exact least or greatest distance
+between their pixels. Eight consecutive boxes make a group, whose own box lies one level up, so one vector measures all
+the children of a box. Box number `n` is the root of region `n`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..contract import NO_NODE
+from .jit import Array, kernel, step
+from .runs import Rows
+from .vectors import greatest, lane_numbers, least, load, select, store
+
+FANOUT = 8
+# A group is seven vectors: the low z, y and x of its boxes, their high z, y and x, and the groups of their children.
+LOW, HIGH, CHILD, GROUP = 0, 3 * FANOUT, 6 * FANOUT, 7 * FANOUT
+LEAF, EMPTY = -1, -2
+
+
+class Box(NamedTuple):
+    """Both corners are pixels of the box."""
+
+    low_z: int
+    low_y: int
+    low_x: int
+    high_z: int
+    high_y: int
+    high_x: int
+
+
+@step
+def position(box: int) -> int:
+    return (box >> 3) * GROUP + (box & 7)
+
+
+@step
+def box_at(forest: Array, at: int) -> Box:
+    return Box(
+        forest[at] + 0,
+        forest[at + FANOUT] + 0,
+        forest[at + 2 * FANOUT] + 0,
+        forest[at + HIGH] + 0,
+        forest[at + HIGH + FANOUT] + 0,
+        forest[at + HIGH + 2 * FANOUT] + 0,
+    )
+
+
+@step
+def groups_for(boxes: int) -> int:
+    return (boxes + FANOUT - 1) >> 3
+
+
+@kernel
+def plan_forest(runs: Array, sizes: Array, next_leaf: Array) -> int:
+    """Count each region's runs, note the number of its first leaf, and give the number of groups."""
+    for index in range(len(runs)):
+        if runs[index].node != NO_NODE:
+            sizes[runs[index].node] += 1
+    groups = groups_for(len(sizes))
+    for region in range(len(sizes)):
+        boxes = sizes[region]
+        next_leaf[region] = groups * FANOUT if boxes > 1 else region
+        while boxes > 1:
+            boxes = groups_for(boxes)
+            groups += boxes
+    return groups
+
+
+@kernel
+def fill_forest(rows: Rows, sizes: Array, next_leaf: Array, forest: Array) -> None:
+    z = y = 0
+    for row in range(len(rows.ptr) - 1):
+        for index in range(rows.ptr[row], rows.ptr[row + 1]):
+            run = rows.runs[index]
+            if run.node != NO_NODE:
+                at = position(next_leaf[run.node])
+                next_leaf[run.node] += 1
+                forest[at], forest[at + FANOUT], forest[at + 2 * FANOUT] = z, y, run.start
+                forest[at + HIGH], forest[at + HIGH + FANOUT], forest[at + HIGH + 2 * FANOUT] = z, y, run.end - 1
+                forest[at + CHILD] = LEAF
+        y += 1
+        if y == rows.height:
+            z, y = (z + 1) % rows.depth, 0
+
+    for region in range(len(sizes)):
+        boxes = sizes[region]
+        level = (next_leaf[region] - boxes) >> 3
+        while boxes > 1:
+            groups = groups_for(boxes)
+            for index in range(groups):
+                group = (level + index) * GROUP
+                used = lane_numbers(FANOUT) < boxes - index * FANOUT
+                store(forest, group + CHILD, select(used, load(forest, group + CHILD, FANOUT), EMPTY))
+                at = position((level + groups) * FANOUT + index if groups > 1 else region)
+                for axis in range(0, HIGH, FANOUT):
+                    forest[at + axis] = least(select(used, load(forest, group + axis, FANOUT), 2**31 - 1))
+                    forest[at + HIGH + axis] = greatest(select(used, load(forest, group + HIGH + axis, FANOUT), 0))
+                forest[at + CHILD] = level + index
+            level, boxes = level + groups, groups
+
+
+def grow_forest(rows: Rows, regions: int) -> tuple[Array, Array]:
+    """Give the forest over the runs, by their `node` field, and the number of runs in each region."""
+    sizes, next_leaf = np.zeros(regions, np.int64), np.empty(regions, np.int64)
+    forest = np.empty(plan_forest(rows.runs, sizes, next_leaf) * GROUP, np.int32)
+    fill_forest(rows, sizes, next_leaf, forest)
+    return forest, sizes

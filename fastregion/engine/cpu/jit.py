@@ -1,0 +1,41 @@
+"""How kernels are compiled: without the GIL, without allocation, and cached on disk."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Callers allocate, so kernels need no reference counts (`_nrt`), which cost an atomic for each array passed.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+_HERE = Path(__file__).parent
+_SOURCES = [_HERE.parent / "contract.py", *sorted(_HERE.glob("*.py"))]
+_FINGERPRINT = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
+
+
+class _EngineCache(FunctionCache):
+    """Numba's own key covers one file, and would keep stale code when a step in another file changes."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        return *super()._index_key(sig, codegen), _FINGERPRINT, numba.config.BOUNDSCHECK
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled._cache = _EngineCache(function)
+    return cast(Function, compiled)
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only kernels call. It is inlined, which spares passing its arrays field by field."""
+    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))

@@ -1,0 +1,109 @@
+"""Edges: choose the candidate pairs, measure their relation, and keep those within the radius.
+
+Every relation bounds a cheaper distance. Centroids lie within the convex hulls, so they are no farther apart than the
+farthest pair, and a source's centroid is no farther from the target's box than its farthest pixel is.
+"""
+
+import math
+
+import numpy as np
+import torch
+
+from ..contract import EdgeRules, Edges, Nodes, Runs, Spacing
+from . import threads
+from .distances import Search, Steps, directed_hausdorff, extreme_distance, make_search
+from .forest import grow_forest, position
+from .jit import Array, kernel, step
+from .pairs import all_pairs, pairs_within
+from .runs import as_rows
+
+MARGIN = 1 + 1e-6  # so that rounding in a centroid loses no candidate
+WORK_PER_PAIR = 2000  # a search takes about as long as reading this many values
+CHUNK = 16  # threads take turns by this many pairs, since the first sources have the most to measure
+
+
+@kernel
+def measure_offsets(pairs: Array, sample: Array, centroid: Array, scale: Array, out: Array) -> None:
+    for pair in range(len(out)):
+        source, target = pairs[0, pair], pairs[1, pair]
+        for column in range(out.shape[1]):
+            axis = column + 3 - out.shape[1]
+            out[pair, column] = (centroid[source, axis] - centroid[target, axis]) / scale[sample[source]]
+
+
+@step
+def find_pair(first_pair: Array, pairs: Array, source: int, target: int) -> int:
+    """Give the position of a pair, or -1."""
+    low, high = first_pair[source], first_pair[source + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        if pairs[1, middle] == target:
+            return middle
+        low, high = (middle + 1, high) if pairs[1, middle] < target else (low, middle)
+    return -1
+
+
+@kernel
+def measure_extremes(
+    search: Search, pairs: Array, sample: Array, spacing: Array, scale: Array, out: Array, turn: int, turns: int,
+    first_pair: Array, columns: int
+) -> None:  # fmt: skip
+    """Fill the nearest distance and, if `columns` is 2, the farthest. A pair and its reverse are measured once."""
+    for chunk in range(turn * CHUNK, len(out), turns * CHUNK):
+        for pair in range(chunk, min(chunk + CHUNK, len(out))):
+            source, target = pairs[0, pair], pairs[1, pair]
+            reverse = find_pair(first_pair, pairs, target, source)
+            if 0 <= reverse < pair:
+                continue
+            own = sample[source]
+            steps = Steps(spacing[own, 0], spacing[own, 1], spacing[own, 2])
+            for column in range(columns):
+                distance = extreme_distance(search, position(source), position(target), steps, column == 1)
+                out[pair, column] = out[pair if reverse < 0 else reverse, column] = np.sqrt(distance) / scale[own]
+
+
+@kernel
+def measure_hausdorff(
+    search: Search, pairs: Array, sample: Array, spacing: Array, scale: Array, out: Array, turn: int, turns: int
+) -> None:
+    for chunk in range(turn * CHUNK, len(out), turns * CHUNK):
+        for pair in range(chunk, min(chunk + CHUNK, len(out))):
+            own = sample[pairs[0, pair]]
+            steps = Steps(spacing[own, 0], spacing[own, 1], spacing[own, 2])
+            distance = directed_hausdorff(search, position(pairs[0, pair]), position(pairs[1, pair]), steps)
+            out[pair, 1] = np.sqrt(distance) / scale[own]
+
+
+def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edges:
+    ptr, sample, centroid = nodes.ptr.numpy(), nodes.sample.numpy(), nodes.centroid.numpy()
+    if rules.radius == math.inf:
+        first_pair, pairs = all_pairs(ptr)
+    else:
+        if rules.relation == "hausdorff":
+            boxes = (nodes.box.numpy() - [[0], [1]]) * spacing[sample, None]
+        else:
+            boxes = centroid[:, None].repeat(2, 1)
+        first_pair, pairs = pairs_within(ptr, centroid, boxes, rules.radius * MARGIN * rules.scale)
+
+    exact = np.empty((pairs.shape[1], rules.columns))
+    if rules.relation == "offset":
+        measure_offsets(pairs, sample, centroid, rules.scale, exact)
+    else:
+        forest, _ = grow_forest(as_rows(runs), len(sample))
+        turns = len(threads.split(len(exact), len(exact) * WORK_PER_PAIR))
+
+        def measure(turn: int) -> None:
+            job = make_search(forest), pairs, sample, spacing, rules.scale, exact, turn, turns
+            measure_extremes(*job, first_pair, 2 if rules.relation == "minmax" else 1)
+            if rules.relation == "hausdorff":
+                measure_hausdorff(*job)
+
+        threads.each(measure, range(turns))
+
+    rounded = exact if nodes.mean.dtype == torch.float64 else exact.astype(np.float32)
+    edge_ptr = first_pair[ptr]
+    if rules.radius != math.inf:
+        rounded_norm = torch.from_numpy(rounded).norm(dim=1).numpy()
+        kept = np.flatnonzero(np.maximum(np.sqrt(np.einsum("ek,ek->e", exact, exact)), rounded_norm) < rules.radius)
+        edge_ptr, pairs, rounded = kept.searchsorted(edge_ptr), pairs.take(kept, 1), rounded.take(kept, 0)
+    return Edges(torch.from_numpy(edge_ptr), torch.from_numpy(pairs), torch.from_numpy(rounded))

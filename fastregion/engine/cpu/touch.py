@@ -1,0 +1,57 @@
+"""The faces that nodes share, counted in a hash table while walking each row beside the rows before it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..contract import NO_NODE, Runs
+from .jit import Array, kernel, step
+from .runs import Rows, as_rows, overlap
+
+FIRST_SLOTS = 4096
+
+
+@step
+def add_faces(table: Array, one: int, other: int, axis: int, faces: int) -> int:
+    """Count faces in a table of (key, z, y, x) rows, and give the number of new keys. No pair has the key 0."""
+    if one == other or one == NO_NODE or other == NO_NODE:
+        return 0
+    key = min(one, other) << 32 | max(one, other)
+    slot = (key * 0x2545F4914F6CDD1D >> 32) & (len(table) - 1)
+    while table[slot, 0] != key and table[slot, 0] != 0:
+        slot = (slot + 1) & (len(table) - 1)
+    is_new = table[slot, 0] == 0
+    table[slot, 0] = key
+    table[slot, 1 + axis] += faces
+    return int(is_new)
+
+
+@kernel
+def count_faces(rows: Rows, table: Array) -> int:
+    """Give the number of rows done, which falls short if the table gets half full."""
+    runs, keys = rows.runs, 0
+    for row in range(len(rows.ptr) - 1):
+        first, last = rows.ptr[row], rows.ptr[row + 1]
+        if 2 * (keys + last - first) > len(table):
+            return row
+        for index in range(first + 1, last):
+            keys += add_faces(table, runs[index - 1].node + 0, runs[index].node + 0, 2, 1)
+        for axis in range(2):
+            if (row % rows.height if axis else row // rows.height % rows.depth) == 0:
+                continue
+            index, other = first, rows.ptr[row - (1 if axis else rows.height)]
+            while index < last:
+                if 2 * keys > len(table):
+                    return row
+                start, end, ends, other_ends = overlap(runs[index], runs[other])
+                keys += add_faces(table, runs[index].node + 0, runs[other].node + 0, axis, end - start)
+                index, other = index + ends, other + other_ends
+    return len(rows.ptr) - 1
+
+
+def touch(runs: Runs) -> tuple[Tensor, Tensor]:
+    rows, slots = as_rows(runs), FIRST_SLOTS
+    while count_faces(rows, table := np.zeros((slots, 4), np.int64)) < len(rows.ptr) - 1:
+        slots *= 4
+    table = table[table[:, 0] != 0]
+    return torch.from_numpy(np.stack([table[:, 0] >> 32, table[:, 0] & 0xFFFFFFFF])), torch.from_numpy(table[:, 1:])
