@@ -9,7 +9,16 @@ if TYPE_CHECKING:
     from .refine import Refiner
 
 __version__ = "0.1.0"
-__all__ = ["Refiner", "Regions", "Scores", "build_graphs", "distance_transform", "evaluate", "find_regions", "node_loss"]
+__all__ = [
+    "Refiner",
+    "Regions",
+    "Scores",
+    "build_graphs",
+    "distance_transform",
+    "evaluate",
+    "find_regions",
+    "node_loss",
+]
 
 
 def __getattr__(name: str) -> Any:

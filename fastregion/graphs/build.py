@@ -95,7 +95,11 @@ def connect(regions: Regions, relation: Relation, scale: float | None, radius: f
         if regions.is_list and reach == math.inf and (sizes := regions.host_ptr.diff()) @ (sizes - 1) > MAX_EDGES:
             raise TooManyEdgesError
         for runs, nodes, spacing in regions.parts:
-            lengths = diagonals(runs.shape[-regions.ndim :], spacing) if scale is None else np.full(len(spacing), float(scale))
+            lengths = (
+                diagonals(runs.shape[-regions.ndim :], spacing)
+                if scale is None
+                else np.full(len(spacing), float(scale))
+            )
             rules = EdgeRules(relation, columns, lengths, reach)
             edges.append(engine_for(runs.table.device).relate(runs, nodes, rules, spacing))
     except TooManyEdgesError:

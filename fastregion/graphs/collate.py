@@ -12,7 +12,9 @@ from .regions import Regions
 _DataBatch = type(Batch())  # `Batch()` makes a class on each call
 
 
-def collate(regions: Regions, node_fields: dict[str, Tensor], edge_fields: dict[str, Tensor], edge_ptr: Tensor) -> Batch:
+def collate(
+    regions: Regions, node_fields: dict[str, Tensor], edge_fields: dict[str, Tensor], edge_ptr: Tensor
+) -> Batch:
     """Join fields with a row for each node, and for each edge. `edge_ptr` is each sample's first edge, on the host."""
     graphs, node_ptr = type.__call__(_DataBatch), regions.host_ptr
     graphs._store._mapping.update(node_fields, **edge_fields, batch=regions.batch, ptr=regions.ptr)

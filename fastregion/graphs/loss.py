@@ -16,6 +16,8 @@ def node_loss(scores: Tensor, graphs: Data | Regions) -> Tensor:
     if graphs.y is None:
         raise ValueError("graphs has no y. Pass target= to build_graphs.")
     if scores.ndim != 2 or len(scores) != len(graphs.y):
-        raise ValueError(f"scores has shape {tuple(scores.shape)}, but must be ({len(graphs.y)}, classes), a row a node.")
+        raise ValueError(
+            f"scores has shape {tuple(scores.shape)}, but must be ({len(graphs.y)}, classes), a row a node."
+        )
     scores = scores.float() if scores.element_size() < 4 else scores  # a sum of many halves would overflow
     return functional.cross_entropy(scores, graphs.y, reduction="sum") / (graphs.y >= 0).sum().clamp(min=1)

@@ -97,7 +97,13 @@ class Regions:
     def relabel(self, labels: Tensor) -> Any:
         """Give the label maps in which each node has its class from (N,) `labels`, and all else keeps its own."""
         self._check_rows(labels)
-        return self._paint(labels, lambda rows: torch.arange(self.x.shape[1], device=rows.device).to(rows.dtype)[:, None])
+        if labels.is_floating_point() or torch.iinfo(labels.dtype).max < self.x.shape[1] - 1:
+            raise ValueError(
+                f"labels has dtype {labels.dtype}, but must be integers that hold {self.x.shape[1]} classes."
+            )
+        return self._paint(
+            labels, lambda rows: torch.arange(self.x.shape[1], device=rows.device).to(rows.dtype)[:, None]
+        )
 
     def touching(self) -> tuple[Tensor, Tensor]:
         """Give the (2, E) pairs of nodes that share a face, both ways round and sorted, and their (E,) shared borders.
@@ -120,7 +126,9 @@ class Regions:
         if not isinstance(values, Tensor) or values.is_complex():
             raise TypeError("the values to paint must be a tensor of real numbers.")
         if values.ndim not in (1, 2) or len(values) != len(self):
-            raise ValueError(f"the values have shape {tuple(values.shape)}, but must be ({len(self)},) or ({len(self)}, K).")
+            raise ValueError(
+                f"the values have shape {tuple(values.shape)}, but must be ({len(self)},) or ({len(self)}, K)."
+            )
 
     def _paint(self, values: Tensor, others: Callable[[Tensor], Tensor]) -> Any:
         maps = []

@@ -54,7 +54,9 @@ def as_pixels(array: ArrayLike, name: str) -> Pixels:
     else:
         raise TypeError(f"{name} is a {type(array).__name__}, but must be a tensor or a NumPy or DLPack array.")
     if tensor.dtype not in DTYPES:
-        raise TypeError(f"{name} has dtype {tensor.dtype}, but must hold integers, booleans or floats of 16 to 64 bits.")
+        raise TypeError(
+            f"{name} has dtype {tensor.dtype}, but must hold integers, booleans or floats of 16 to 64 bits."
+        )
     if tensor.layout != torch.strided or tensor.is_meta:
         raise TypeError(f"{name} is a sparse or meta tensor, but must hold every pixel.")
     return Pixels(tensor.resolve_neg(), flipped)

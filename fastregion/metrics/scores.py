@@ -80,7 +80,9 @@ def _surface_scores(ptr: Tensor, distances: Tensor) -> Tensor:
 
     def quantile(share: float) -> Tensor:
         rank = (sizes - 1).double() * share
-        below, above = (distances[(ptr[:-1] + whole.long()).clamp(0, len(distances) - 1)] for whole in (rank, rank.ceil()))
+        below, above = (
+            distances[(ptr[:-1] + whole.long()).clamp(0, len(distances) - 1)] for whole in (rank, rank.ceil())
+        )
         return below.lerp(above, rank.frac()).view(-1, 2).amax(1)
 
     means = torch.segment_reduce(distances, "mean", offsets=ptr[::2].contiguous(), unsafe=True)

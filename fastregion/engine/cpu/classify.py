@@ -12,7 +12,22 @@ import numpy as np
 from ..contract import TOLERANCE, Layout
 from .jit import Array, step
 from .memory import BFLOAT16, FLOAT16, aligned, row_address, widen
-from .vectors import Lanes, bits, exp, fold, lane, load, lowest_bit, maximum, minimum, prefetch, read, select, splat, store
+from .vectors import (
+    Lanes,
+    bits,
+    exp,
+    fold,
+    lane,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    prefetch,
+    read,
+    select,
+    splat,
+    store,
+)
 
 LANES = 16  # a cache line of float32
 HALF = LANES // 2
@@ -163,7 +178,10 @@ def classify_row(layout: Layout, row: int, tile: Tile) -> int:
         x += LANES
         if tile.merges and tile.starts[count - 1] <= origin:
             last = min(width - LANES, x + MAX_ADDS * LANES)
-            while x <= last and bits(read(address + x * size + label * class_stride, tile.blocks.dtype, LANES) > SURE) == ALL:
+            while (
+                x <= last
+                and bits(read(address + x * size + label * class_stride, tile.blocks.dtype, LANES) > SURE) == ALL
+            ):
                 if not add_block(address + x * size, class_stride, tile, at):
                     return 0
                 x += LANES

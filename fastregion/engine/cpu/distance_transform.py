@@ -62,13 +62,15 @@ def lower_envelope(line: Array, first: int, last: int, size: float, hull: Array)
         count += 1
     if count == 0:
         return
-    hull[count].x, hull[count].value = 0, np.inf
     index = 0
     for at in range(first, last):
         x = np.float64(at - first)
         best = hull[index].value + weight * (x - hull[index].x) ** 2
-        while (following := hull[index + 1].value + weight * (x - hull[index + 1].x) ** 2) <= best:
-            best, index = following, index + 1
+        for later in range(index + 1, count):
+            following = hull[later].value + weight * (x - hull[later].x) ** 2
+            if following > best:
+                break
+            best, index = following, later
         line[at] = best
 
 
@@ -112,6 +114,6 @@ def distance_transform(mask: Tensor, spacing: Spacing, dtype: torch.dtype) -> Te
 def _solve_axis(out: Array, steps: Array) -> None:
     def solve(part: range) -> None:
         length = out.shape[1]
-        solve_lines(out, steps, part.start, part.stop, np.empty(length, out.dtype), np.empty(length + 1, PARABOLA))
+        solve_lines(out, steps, part.start, part.stop, np.empty(length, out.dtype), np.empty(length, PARABOLA))
 
     threads.each(solve, threads.split(len(out) * out.shape[2], out.size * WORK_PER_PIXEL))

@@ -64,7 +64,11 @@ def softmax_backward_rows(
                     expected = expected + load(tile.blocks, at + label * LANES, LANES) * gradient[node, label]
                 for label in range(tile.classes):
                     change = load(tile.blocks, at + label * LANES, LANES) * (gradient[node, label] - expected)
-                    store(result, label * pitch + origin, select(inside, change, load(result, label * pitch + origin, LANES)))
+                    store(
+                        result,
+                        label * pitch + origin,
+                        select(inside, change, load(result, label * pitch + origin, LANES)),
+                    )
         sample, line = row // per_sample, row % per_sample
         for channel in range(layout.channels):
             source = np.uint64((channel + tile.classes - layout.channels) * pitch)
@@ -77,7 +81,9 @@ def softmax_backward(runs: Runs, logits: Pixels, gradient: Tensor) -> Tensor:
     table = torch.cat([gradient, gradient.new_zeros(1, gradient.shape[1])]).numpy()  # the last row is for no node
     out = np.empty((layout.samples, layout.channels, layout.depth * layout.height, layout.width), table.dtype)
     threads.each(
-        lambda part: softmax_backward_rows(layout, make_tile(layout, logits=True, merges=False), rows, table, out, part.start, part.stop),
+        lambda part: softmax_backward_rows(
+            layout, make_tile(layout, logits=True, merges=False), rows, table, out, part.start, part.stop
+        ),
         split_rows(layout),
     )
     return torch.from_numpy(out).view(logits.tensor.shape).to(logits.tensor.dtype)

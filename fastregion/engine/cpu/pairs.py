@@ -30,7 +30,11 @@ def visit_pairs(
         first, last, reach = ptr[sample], ptr[sample + 1], reaches[sample]
         depth = height = width = 0.0
         for node in range(first, last):
-            depth, height, width = max(depth, points[node, 0]), max(height, points[node, 1]), max(width, points[node, 2])
+            depth, height, width = (
+                max(depth, points[node, 0]),
+                max(height, points[node, 1]),
+                max(width, points[node, 2]),
+            )
         side = max(reach, (depth + height + width) * 1e-6, 1e-300)
         while (depth // side + 1) * (height // side + 1) * (width // side + 1) > CELLS_PER_NODE * (last - first) + 1:
             side *= 1.5
@@ -51,7 +55,9 @@ def visit_pairs(
                         while source >= 0:
                             gap = 0.0
                             for axis in range(3):
-                                gap += max(low[axis] - points[source, axis], points[source, axis] - high[axis], 0.0) ** 2
+                                gap += (
+                                    max(low[axis] - points[source, axis], points[source, axis] - high[axis], 0.0) ** 2
+                                )
                             if gap <= reach * reach and source != target:
                                 if len(targets):
                                     targets[cursor[source]] = target

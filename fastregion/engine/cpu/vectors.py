@@ -245,8 +245,8 @@ def exp(power: Lanes) -> Lanes:
 
 @overload(exp, jit_options={"forceinline": True, "_nrt": False})
 def _exp(power: Any) -> Any:
-    if power.element == types.float64:
-        return lambda power: _library_exp(power)
+    def double_precision(power: Any) -> Any:
+        return _library_exp(power)
 
     def single_precision(power: Any) -> Any:
         # e^power = 2^whole * 2^rest. The big addend rounds `whole`, biased as an exponent, into the lowest bits.
@@ -258,4 +258,4 @@ def _exp(power: Any) -> Any:
         fit = 1 + rest * (0.693146978 + rest * (0.240222421 + rest * fit))
         return fit * reinterpret(reinterpret(shifted, np.int32) << 23, np.float32)
 
-    return single_precision
+    return double_precision if power.element == types.float64 else single_precision
