@@ -175,7 +175,7 @@ class Engine(Protocol):
         """
 
     def touch(self, runs: Runs) -> tuple[Tensor, Tensor]:
-        """Give the (2, P) pairs of nodes that share a face, lower first, in any order, and their (P, 3) faces by axis."""
+        """Give the (2, P) pairs of nodes that touch, lower first, in any order, and their (P, 3) faces by axis."""
 
     def compare(self, pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:
         """Measure overlaps and surface distances. May raise InvalidPixelsError."""

@@ -46,7 +46,7 @@ def as_pixels(array: ArrayLike, name: str) -> Pixels:
         if isinstance(array, np.ndarray):
             if array.dtype.kind not in "biuf":
                 raise TypeError(f"{name} has dtype {array.dtype}, but must hold real numbers.")
-            array = np.require(array, array.dtype.newbyteorder("="), "AE")
+            array = np.require(array, array.dtype.newbyteorder("="), ["A", "E"])
         flipped = tuple(axis for axis, stride in enumerate(getattr(array, "strides", None) or ()) if stride < 0)
         if flipped:
             array = array[tuple(slice(None, None, -1 if axis in flipped else 1) for axis in range(array.ndim))]
@@ -109,7 +109,7 @@ def read_batch(batch: ArrayLike, name: str = "batch") -> Parts:
         if tensor.ndim not in (4, 5) or tensor.shape[1] == 0:
             if is_list(batch):
                 raise ValueError(
-                    f"{name} has a sample of shape {tuple(tensor.shape[1:])}, but samples are (C, H, W) or (C, D, H, W)."
+                    f"{name} has a sample of shape {tuple(tensor.shape[1:])}, not (C, H, W) or (C, D, H, W)."
                 )
             raise ValueError(
                 f"{name} has shape {tuple(tensor.shape)}, but must be (B, C, H, W) or (B, C, D, H, W). "
@@ -118,15 +118,23 @@ def read_batch(batch: ArrayLike, name: str = "batch") -> Parts:
     return _gather(parts, is_list(batch), name)
 
 
-def possible_ndims(maps: ArrayLike, name: str) -> set[int]:
-    """Label maps may or may not have a channel axis, so (B, 1, H, W) can be images, or volumes of depth 1."""
-    if is_list(maps) and not maps:
-        return {2, 3}
-    shape = _view_parts(maps[:1] if is_list(maps) else maps, name)[0].tensor.shape
-    ndims = {len(shape) - 1, len(shape) - 1 - (shape[1:2] == (1,))} & {2, 3}
-    if not ndims:
-        raise ValueError(f"{name} has shape {tuple(shape)}, but label maps are (B, H, W) or (B, D, H, W).")
-    return ndims
+def sample_shape(batch: ArrayLike, name: str) -> tuple[int, ...]:
+    """Give the shape of the first sample."""
+    return tuple(_view_parts(batch[:1] if is_list(batch) else batch, name)[0].tensor.shape[1:])
+
+
+def label_map_ndim(steps: int, **batches: ArrayLike) -> int:
+    """Count spatial axes. (B, 1, H, W) is images, unless another batch or a spacing of 3 `steps` says volumes."""
+    possible = {2, 3}
+    for name, maps in batches.items():
+        if is_list(maps) and not maps:
+            continue
+        shape = sample_shape(maps, name)
+        own = {len(shape), len(shape) - (shape[:1] == (1,))} & {2, 3}
+        if not own:
+            raise ValueError(f"{name} has samples of shape {shape}, but label maps are (B, H, W) or (B, D, H, W).")
+        possible = possible & own or possible
+    return max(possible) if steps == 3 else min(possible)
 
 
 def read_label_maps(maps: ArrayLike, ndim: int, name: str) -> Parts:

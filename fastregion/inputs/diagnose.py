@@ -28,8 +28,8 @@ def bad_values(batch: Tensor, logits: bool) -> ValueError:
         )
     low, high = (float(bound) for bound in batch.sum(1, dtype=torch.float32).aminmax())
     return ValueError(
-        f"batch sums to between {low:.3g} and {high:.3g} over its {batch.shape[1]} channels, so it is not probabilities, "
-        "which sum to 1. Pass logits=True for raw network output, and batch[None] for one volume. "
+        f"batch sums to between {low:.3g} and {high:.3g} over its {batch.shape[1]} channels, so it is not "
+        "probabilities, which sum to 1. Pass logits=True for raw network output, and batch[None] for one volume. "
         "Overlapping sigmoids are not supported."
     )
 

@@ -11,6 +11,10 @@ from .arrays import ArrayLike, is_list
 SpacingLike = Any  # a number, one for each axis, or such a row for each sample
 
 
+def has_affine(batch: ArrayLike) -> bool:
+    return all(map(has_affine, batch)) if is_list(batch) else hasattr(batch, "affine")
+
+
 def own_spacing(batch: ArrayLike, ndim: int) -> Any:
     """Give the spacing that a MetaTensor, or each in a list, carries in its affine. None if there is none but 1."""
     if is_list(batch):
@@ -18,7 +22,7 @@ def own_spacing(batch: ArrayLike, ndim: int) -> Any:
         if all(row is None for row in rows):
             return None
         return np.stack([np.ones(ndim) if row is None else row.reshape(ndim) for row in rows])
-    if not hasattr(batch, "affine"):
+    if not has_affine(batch):
         return None
     sizes = batch.affine[..., :-1, :ndim].norm(dim=-2).numpy(force=True)
     return None if (sizes == 1).all() else sizes
@@ -33,6 +37,11 @@ def as_numbers(spacing: SpacingLike) -> Any:
         raise ValueError(f"spacing is {spacing!r}, but must be numbers, as many for each sample.") from None
 
 
+def count_steps(spacing: SpacingLike) -> int:
+    """Give the number of axes that a spacing speaks of: 1 for a lone number or None."""
+    return 1 if spacing is None else int(np.atleast_1d(as_numbers(spacing)).shape[-1])
+
+
 def read_spacing(spacing: SpacingLike, samples: int, ndim: int, *sources: ArrayLike) -> Spacing:
     """Give (samples, 3) pixel sizes: those given, or else those of the first source that has its own."""
     for source in sources:
@@ -43,7 +52,7 @@ def read_spacing(spacing: SpacingLike, samples: int, ndim: int, *sources: ArrayL
     sizes = as_numbers(spacing)
     if sizes.shape not in ((), (ndim,), (1, ndim), (samples, ndim)):
         raise ValueError(
-            f"spacing has shape {sizes.shape}, but must be ({ndim},) for the batch or ({samples}, {ndim}) for each sample."
+            f"spacing has shape {sizes.shape}, but must be ({ndim},), or ({samples}, {ndim}) for each sample."
         )
     if not ((sizes > 0) & (sizes < np.inf)).all():
         raise ValueError(f"spacing is {sizes.tolist()}, but pixel sizes must be positive and finite.")

@@ -8,9 +8,9 @@ from torch import Tensor
 from ..engine import engine_for
 from ..engine.contract import MAX_CLASSES, InvalidPixelsError, Pixels, Spacing
 from ..inputs import diagnose
-from ..inputs.arrays import ArrayLike, possible_ndims, read_label_maps, read_matching_maps
+from ..inputs.arrays import ArrayLike, label_map_ndim, read_label_maps, read_matching_maps
 from ..inputs.options import read_void, whole
-from ..inputs.spacing import SpacingLike, as_numbers, diagonals, read_spacing
+from ..inputs.spacing import SpacingLike, count_steps, diagonals, read_spacing
 
 
 class Scores(NamedTuple):
@@ -48,10 +48,7 @@ def evaluate(
     (tensor([[0.7500, 0.5000]]), tensor([[1., 4.]]))
     """
     classes, void = whole(num_classes, "num_classes", 1, MAX_CLASSES), read_void(ignore_index)
-    ndims = possible_ndims(pred, "pred")
-    ndims = ndims & possible_ndims(truth, "truth") or ndims
-    has_three_steps = spacing is not None and as_numbers(spacing).shape[-1:] == (3,)
-    ndim = max(ndims) if has_three_steps else min(ndims)
+    ndim = label_map_ndim(count_steps(spacing), pred=pred, truth=truth)
     inputs = read_label_maps(pred, ndim, "pred")
     truths = read_matching_maps(truth, inputs, "truth", "pred")
     sizes = inputs.by_part(read_spacing(spacing, inputs.samples, ndim, pred, truth))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..contract import TOLERANCE, Layout
 from .jit import Array, step
-from .memory import BFLOAT16, FLOAT16, aligned, row_address, widen
+from .memory import BFLOAT16, FLOAT16, address_of, aligned, row_address, widen
 from .vectors import (
     Lanes,
     bits,
@@ -58,9 +58,9 @@ class Tile(NamedTuple):
 def make_tile(layout: Layout, logits: bool, merges: bool) -> Tile:
     classes, pitch = max(layout.channels, 2), -(-layout.width // LANES) * LANES
     size, dtype = classes * pitch, np.float64 if layout.item_size == 8 else np.float32
-    room, numbers = aligned(2 * size + classes * HALF, dtype), np.empty((3, pitch + 1), np.int64)
-    staged, blocks, partial_sums = room[:size], room[size : 2 * size], room[2 * size :]
-    return Tile(classes, pitch, logits, merges and not logits, staged, blocks, *numbers, partial_sums, _WINDOWS[dtype])
+    room, (firsts, starts, labels) = aligned(2 * size + classes * HALF, dtype), np.empty((3, pitch + 1), np.int64)
+    arrays = room[:size], room[size : 2 * size], firsts, starts, labels, room[2 * size :], _WINDOWS[dtype]
+    return Tile(classes, pitch, logits, merges and not logits, *arrays)
 
 
 @step
@@ -158,7 +158,7 @@ def classify_row(layout: Layout, row: int, tile: Tile) -> int:
     address, class_stride = row_address(layout, row), layout.channel_stride
     if not (layout.pixel_stride == layout.item_size == size and layout.channels > 1 and width >= LANES):
         stage_row(layout, address, tile)
-        address, class_stride = np.int64(tile.staged.ctypes.data), tile.pitch * size
+        address, class_stride = address_of(tile.staged), tile.pitch * size
     x = blocks = count = 0
     label = -1
     while x < width:

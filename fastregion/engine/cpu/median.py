@@ -42,7 +42,7 @@ def middle(window: Array) -> int:
 def filter_rows(
     rows: Rows, labels: Array, out: Array, first: int, last: int, size: int, near: Array, window: Array, mixed: Array
 ) -> None:
-    """Mend `out`, a copy of `labels`. `near` has room for a window's rows, `window` for its labels, `mixed` for a row."""
+    """Mend `out`, a copy of `labels`. `near` is room for a window's rows, `window` its labels, `mixed` a row."""
     before, planes, width = size // 2, len(near) // size, rows.width
     for row in range(first, last):
         z, y = row // rows.height % rows.depth, row % rows.height

@@ -3,6 +3,8 @@
 The dtype is a number known at run time, so that one compiled kernel serves them all.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -53,7 +55,7 @@ def read_number(address: int, dtype: int) -> float:
         value = read(address, np.float32) * 1.0
     elif dtype == FLOAT64:
         value = read(address, np.float64)
-    elif dtype == FLOAT16 or dtype == BFLOAT16:
+    elif dtype in (FLOAT16, BFLOAT16):
         value = lane(widen(read(address, np.uint16, 1), dtype), 0) * 1.0
     elif dtype == BOOL:
         value = 1.0 if read(address, np.uint8) else 0.0
@@ -84,8 +86,13 @@ def read_bits(address: int, item_size: int) -> int:
     return word
 
 
+@step
+def address_of(array: Array) -> Any:
+    return np.int64(array.ctypes.data)  # signed, like every other address here
+
+
 def aligned(count: int, dtype: type) -> Array:
     """Allocate zeros that start on a cache line."""
-    spare = np.zeros(count + 16, dtype)
+    spare: Array = np.zeros(count + 16, dtype)
     start = -spare.ctypes.data % 64 // spare.itemsize
     return spare[start : start + count]

@@ -37,11 +37,11 @@ def paint_rows(rows: Rows, values: Array, others: Array, out: Array, first: int,
 def paint(runs: Runs, values: Tensor, others: Tensor) -> Tensor:
     samples, depth, height, width = runs.shape
     word = _WORDS[values.element_size()]  # only bits are copied, so one kernel serves each size
-    rows, tables = as_rows(runs), [table.contiguous().view(word).numpy() for table in (values, others)]
+    rows, (own, rest) = as_rows(runs), [table.contiguous().view(word).numpy() for table in (values, others)]
     # NumPy asks for huge pages, which makes the first write several times quicker than into torch's memory.
-    out = np.empty((samples, values.shape[1], depth, height, width), tables[0].dtype)
+    out = np.empty((samples, values.shape[1], depth, height, width), own.dtype)
     parts = threads.split(out.size // width, out.size)
-    threads.each(lambda part: paint_rows(rows, *tables, out.reshape(-1), part.start, part.stop), parts)
+    threads.each(lambda part: paint_rows(rows, own, rest, out.reshape(-1), part.start, part.stop), parts)
     return torch.from_numpy(out).view(values.dtype)
 
 

@@ -4,7 +4,7 @@ Neighbouring pixels are compared as bytes, 32 at a time, whatever their dtype. A
 where it differs from the one before.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -91,7 +91,7 @@ def append_run(runs: Array, first: int, count: int, start: int, end: int, label:
 
 
 @step
-def overlap(one: Array, other: Array) -> tuple[int, int, int, int]:
+def overlap(one: Any, other: Any) -> tuple[int, int, int, int]:
     """Walk two rows side by side: give the stretch that two runs share, and whether each of them ends with it."""
-    end = min(one["end"], other["end"])
-    return max(one["start"], other["start"]), end, one["end"] == end, other["end"] == end
+    end = min(one.end, other.end)
+    return max(one.start, other.start), end, one.end == end, other.end == end

@@ -14,7 +14,7 @@ FIRST_SLOTS = 4096
 @step
 def add_faces(table: Array, one: int, other: int, axis: int, faces: int) -> int:
     """Count faces in a table of (key, z, y, x) rows, and give the number of new keys. No pair has the key 0."""
-    if one == other or one == NO_NODE or other == NO_NODE:
+    if one == other or min(one, other) == NO_NODE:
         return 0
     key = min(one, other) << 32 | max(one, other)
     slot = (key * 0x2545F4914F6CDD1D >> 32) & (len(table) - 1)

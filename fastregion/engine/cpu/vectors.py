@@ -1,7 +1,7 @@
 """Short vectors for kernels, as portable LLVM IR: LLVM picks the instructions for the processor at hand.
 
-Vectors take `+ - * /`, comparisons (which give masks), and `& | <<` on their bits. A number beside a vector stands for a
-vector full of it.
+Vectors take `+ - * /`, comparisons (which give masks), and `& | <<` on their bits. A number beside a vector stands for
+a vector full of it.
 """
 
 import operator

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+# The torch that the tests and figures were made with. The package itself takes 2.11 and later.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/core
+	$(BIN)/fastregion demo
+
+test: .venv/dev
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev
+	$(BIN)/pytest bench --benchmark-columns=median,iqr --benchmark-sort=mean --benchmark-name=short
+	$(BIN)/python -m bench.costs
+
+.venv/torch:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)"
+	touch $@
+
+.venv/core: .venv/torch pyproject.toml CMakeLists.txt $(wildcard csrc/*)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev: .venv/torch pyproject.toml CMakeLists.txt $(wildcard csrc/*)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch .venv/core $@

@@ -1,0 +1,64 @@
+"""The whole story on generated scenes: train a CNN, fit a refiner to it, and score both on scenes that neither saw."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from ..atomic import PathLike, atomic
+from ..graphs import find_regions
+from ..metrics import Scores, evaluate
+from ..refine import Refiner
+from ..report.picture import draw_labels, draw_nodes
+from .network import train_network
+from .scenes import CLASSES, make_scenes
+
+CNN_SCENES, REFINER_SCENES, TEST_SCENES, CNN_STEPS = 8, 16, 40, 300
+
+
+class Outcome(NamedTuple):
+    images: Tensor
+    logits: Tensor
+    refined: Tensor
+    truth: Tensor
+    before: Scores
+    after: Scores
+
+
+def run_demo(seed: int = 0) -> Outcome:
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    cnn = train_network(*make_scenes(CNN_SCENES, rng), CNN_STEPS)
+    with torch.no_grad():
+        images, truth = make_scenes(REFINER_SCENES, rng)
+        refiner = Refiner.fit(cnn(images), truth, logits=True, seed=seed)
+        images, truth = make_scenes(TEST_SCENES, rng)
+        logits = cnn(images)
+    refined = refiner(logits)
+    before, after = (evaluate(labels, truth, num_classes=CLASSES) for labels in (logits.argmax(1), refined))
+    return Outcome(images, logits, refined, truth, before, after)
+
+
+def save_picture(outcome: Outcome, path: PathLike, rows: int = 3) -> None:
+    """Draw the test scenes on which the CNN did worst, whatever the refiner made of them."""
+    worst = outcome.before.hd[:, 1:].nanmean(1).topk(rows).indices.tolist()
+    figure = Figure((11, 2.3 * rows), layout="constrained")
+    for at, row in zip(worst, figure.subplots(rows, 5), strict=True):
+        regions = find_regions(outcome.logits[at : at + 1], logits=True, min_size=1)
+        labels = outcome.logits[at].argmax(0).numpy()
+        row[0].imshow(outcome.images[at, 0], cmap="gray")
+        row[0].set_axis_off()
+        draw_labels(row[1], labels)
+        draw_labels(row[2], labels, brightness=0.45)
+        draw_nodes(
+            row[2], regions.pos.numpy(), regions.pred.numpy(), regions.area.numpy(), regions.touching()[0].numpy()
+        )
+        draw_labels(row[3], outcome.refined[at].numpy())
+        draw_labels(row[4], outcome.truth[at].numpy())
+    figure.suptitle(f"The {rows} of {len(outcome.truth)} unseen scenes on which the CNN did worst")
+    for axes, title in zip(figure.axes, ["Image", "CNN output", "Region graph", "Refined", "Truth"], strict=False):
+        axes.set_title(title)
+    with atomic(path) as draft:
+        figure.savefig(draft)

@@ -1,0 +1,5 @@
+"""Mending a CNN's regions."""
+
+from .refiner import Refiner
+
+__all__ = ["Refiner"]

@@ -1,0 +1,115 @@
+"""`Refiner`."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from ..atomic import PathLike
+from ..graphs import Regions
+from ..inputs.arrays import ArrayLike, is_list
+from ..inputs.options import whole
+from ..inputs.spacing import SpacingLike
+from . import storage
+from .cases import Cases, Samples
+from .paper import CONVOLUTIONS, PaperClassifier, fit_paper
+from .task import Task
+
+CLASSIFIERS = {"auto": PaperClassifier, "paper": PaperClassifier}
+
+
+class Refiner(nn.Module):
+    """Gives a CNN's label maps with whole regions mended. Make one with `fit` or `load`.
+
+    Attributes:
+        task: The kind of input, the classes, the axes and the use of spacing that it was fitted with.
+        summary: What `fit` chose, and how the choices scored on held-out cases.
+    """
+
+    def __init__(self, method: str, task: Task, classifier: PaperClassifier, summary: dict[str, Any]) -> None:
+        super().__init__()
+        self.method, self.task, self.classifier, self.summary = method, task, classifier, summary
+
+    @classmethod
+    def fit(
+        cls,
+        probs: Samples,
+        truths: Samples,
+        *,
+        validation: tuple[Samples, Samples] | None = None,
+        spacing: SpacingLike = None,
+        method: str = "auto",
+        seed: int = 0,
+        conv: str | None = None,
+        logits: bool = False,
+        num_classes: int | None = None,
+        ignore_index: int | None = None,
+        progress: bool = True,
+    ) -> Self:
+        """Learn from a few labelled cases which regions a CNN gets wrong.
+
+        Args:
+            probs: A sequence of (C, *spatial) CNN outputs. They may differ in size, and are read one at a time.
+            truths: Their true (*spatial) label maps.
+            validation: Another such pair, on which choices are made. Without it, cases are held out.
+            spacing: The pixel size along each axis: one row for all, or one for each training and then each validation
+                case. None is a MetaTensor's own.
+            method: "auto", or "paper" for that of Coupeau et al. (2024).
+            seed: The same seed gives the same refiner.
+            conv: The paper's convolution: "ec" (the default), "gcn", "graph" or "gat".
+            logits: The outputs are logits.
+            num_classes: The outputs are label maps with this many classes.
+            ignore_index: A void label in `truths`.
+            progress: Show progress on stderr.
+        """
+        if method not in CLASSIFIERS:
+            raise ValueError(f"method is {method!r}, but must be one of {tuple(CLASSIFIERS)}.")
+        if conv is not None and (method != "paper" or conv not in CONVOLUTIONS):
+            raise ValueError(f'conv is {conv!r}, but must be one of {tuple(CONVOLUTIONS)}, with method="paper".')
+        # Graphs are small, so training is on the CPU, where it repeats exactly, whatever modes the caller has set.
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(whole(seed, "seed", 0, 2**63 - 1))
+            cases = Cases((probs, truths), validation, spacing, logits, num_classes, ignore_index)
+            classifier, summary = fit_paper(cases, conv or "ec", progress)
+        return cls(method, cases.task, classifier, summary).eval()
+
+    @torch.compiler.disable
+    def forward(self, batch: ArrayLike, *, spacing: SpacingLike = None, logits: bool | None = None) -> Any:
+        """Give int64 (B, *spatial) labels, in place of `batch.argmax(1)`. A list gives a list.
+
+        Args:
+            batch: What `build_graphs` takes, in the orientation used to fit.
+            spacing: As in `build_graphs`. It is needed if the refiner was fitted with spacing, and else not used.
+            logits: None is as in `fit`.
+        """
+        if is_list(batch) and not batch:
+            return []
+        regions, labels, _ = self._decide(batch, spacing, logits)
+        return regions.relabel(labels)
+
+    @torch.no_grad()
+    def _decide(self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None) -> tuple[Regions, Tensor, Tensor]:
+        regions = self.task.find(batch, spacing, logits, **self.classifier.rules)
+        if any(weight.device != regions.device for weight in self.parameters()):
+            with torch.inference_mode(False):
+                self.to(regions.device)
+        with torch.autocast(regions.device.type, enabled=False):
+            return regions, *self.classifier.decide(regions)
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file, whole or not at all."""
+        settings = {"method": self.method, "task": self.task._asdict(), "classifier": self.classifier.settings}
+        storage.write(path, settings | {"summary": self.summary}, self.classifier.state_dict())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a file that `save` wrote. Nothing in it is unpickled or run."""
+        settings, tensors = storage.read(path)
+        task = Task(**settings["task"])
+        with torch.device("meta"):  # no random weights are drawn, only to be replaced
+            classifier = CLASSIFIERS[settings["method"]](task.classes, task.ndim, **settings["classifier"])
+        classifier.load_state_dict(tensors, assign=True)
+        return cls(settings["method"], task, classifier, settings["summary"]).eval()
+
+    def extra_repr(self) -> str:
+        return f"method={self.method!r}, {self.task}"
