@@ -2,14 +2,18 @@ PYTHON ?= python3
 # The torch that the tests and figures were made with. The package itself takes 2.11 and later.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+LINUX := $(filter Linux,$(shell uname -s))
 
-.PHONY: demo test lint bench
+RESULT ?= build/gpu-check.json
+
+.PHONY: demo test lint bench gpu-check gpu-rehearsal
 
 demo: .venv/core
 	$(BIN)/fastregion demo
 
 test: .venv/dev
 	$(BIN)/pytest
+	$(if $(LINUX),$(BIN)/pytest -m emulated)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -21,6 +25,13 @@ bench: .venv/dev
 	$(BIN)/pytest bench --benchmark-columns=median,iqr --benchmark-sort=mean --benchmark-name=short
 	$(BIN)/python -m bench.costs
 
+# In the Python at hand, which must already have a CUDA build of torch: nothing is downloaded.
+gpu-check:
+	$(PYTHON) -m bench.gpu_check $(RESULT)
+
+gpu-rehearsal: .venv/dev
+	$(BIN)/python -m bench.gpu_check --rehearse $(RESULT)
+
 .venv/torch:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$(TORCH)"
@@ -31,5 +42,5 @@ bench: .venv/dev
 	touch $@
 
 .venv/dev: .venv/torch pyproject.toml CMakeLists.txt $(wildcard csrc/*)
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	FASTREGION_CUDA=ON FASTREGION_STRICT=ON $(BIN)/pip install --quiet --editable ".[dev]"
 	touch .venv/core $@

@@ -2,7 +2,7 @@
 
 import torch
 
-from . import cpu
+from . import cpu, cuda
 from .contract import Engine
 
 _CPU = torch.device("cpu")
@@ -14,6 +14,4 @@ def working_device(device: torch.device) -> torch.device:
 
 
 def engine_for(device: torch.device) -> Engine:
-    if device.type == "cuda":
-        raise RuntimeError("fastregion has no CUDA engine yet. Move the tensor to the CPU.")
-    return cpu
+    return cuda if device.type == "cuda" else cpu

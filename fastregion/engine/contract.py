@@ -46,6 +46,10 @@ class InvalidPixelsError(Exception):
     """Some pixel is not what the call said. Finding out why is slow, and is left to the caller."""
 
 
+class InvalidTargetError(Exception):
+    """The same, for a target."""
+
+
 class TooManyEdgesError(Exception):
     """More than MAX_EDGES pairs of regions would have to be held."""
 
@@ -82,6 +86,10 @@ class Pixels(NamedTuple):
     tensor: Tensor
     flipped: tuple[int, ...] = ()
 
+    def upright(self) -> Tensor:
+        """Give the batch as one tensor, at the cost of a copy if it is held mirrored."""
+        return self.tensor.flip(self.flipped) if self.flipped else self.tensor
+
     def layout(self) -> Layout:
         tensor, item_size = self.tensor, self.tensor.element_size()
         address, shape, strides = tensor.data_ptr(), list(tensor.shape), [step * item_size for step in tensor.stride()]
@@ -110,6 +118,13 @@ class Rules(NamedTuple):
     skip_classes: tuple[int, ...]
 
 
+class Target(NamedTuple):
+    """True labels that vote for the class of each node."""
+
+    pixels: Pixels  # (B, 1, *spatial)
+    void: int
+
+
 class Runs(NamedTuple):
     """A labelled batch, run-length coded. The runs of a row cover it from left to right."""
 
@@ -121,13 +136,14 @@ class Runs(NamedTuple):
 class Nodes(NamedTuple):
     """The regions that are kept, by sample and then in the raster order of their first pixels."""
 
-    ptr: Tensor  # (B + 1,) int64, on the host: each sample's first node
+    mean: Tensor  # (N, classes) in the batch's float_dtype
     sample: Tensor  # (N,) int64
     label: Tensor  # (N,) int64
     area: Tensor  # (N,) int64
     centroid: Tensor  # (N, 3) float64, times the spacing
     box: Tensor  # (N, 2, 3) int64, in pixels: the lowest corner, and one past the highest
-    mean: Tensor  # (N, classes) in the batch's float_dtype
+    votes: Tensor  # (N, classes) int64: the pixels of each true class; (N, 0) without a target
+    ptr: Tensor  # (B + 1,) int64, on the host: each sample's first node
 
 
 class EdgeRules(NamedTuple):
@@ -156,11 +172,8 @@ class Comparison(NamedTuple):
 
 
 class Engine(Protocol):
-    def label(self, pixels: Pixels, rules: Rules, spacing: Spacing) -> tuple[Runs, Nodes]:
-        """Find each pixel's class, the connected regions, and their means. May raise InvalidPixelsError."""
-
-    def vote(self, runs: Runs, nodes: int, target: Pixels, classes: int, void: int) -> Tensor:
-        """Count the (N, classes) true labels under each node. May raise InvalidPixelsError."""
+    def label(self, pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
+        """Find each pixel's class, the regions and their means. May raise InvalidPixelsError or InvalidTargetError."""
 
     def paint(self, runs: Runs, values: Tensor, others: Tensor) -> Tensor:
         """Spread (N, K) `values` over (B, K, D, H, W); pixels of no node take their class's row of `others`."""
@@ -174,7 +187,7 @@ class Engine(Protocol):
         An edge is kept if the norm of its relation is below the radius both exactly and as rounded for the result.
         """
 
-    def touch(self, runs: Runs) -> tuple[Tensor, Tensor]:
+    def touch(self, runs: Runs, nodes: int) -> tuple[Tensor, Tensor]:
         """Give the (2, P) pairs of nodes that touch, lower first, in any order, and their (P, 3) faces by axis."""
 
     def compare(self, pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:

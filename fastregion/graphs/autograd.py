@@ -6,15 +6,17 @@ import torch
 from torch import Tensor
 
 from ..engine import engine_for
-from ..engine.contract import Nodes, Pixels, Rules, Runs, Spacing
+from ..engine.contract import NO_VOID, Nodes, Pixels, Rules, Runs, Spacing, Target
 
 
-def label(pixels: Pixels, rules: Rules, spacing: Spacing) -> tuple[Runs, Nodes]:
+def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
     batch = pixels.tensor
     if rules.kind == "labels" or not (batch.requires_grad and torch.is_grad_enabled()):
-        return engine_for(batch.device).label(pixels, rules, spacing)
-    mean, row_ptr, table, *others = label_op(batch, torch.from_numpy(spacing), *rules[:-1], list(rules.skip_classes))
-    return Runs(_as_volumes(batch.shape), row_ptr, table), Nodes._make([*others, mean])
+        return engine_for(batch.device).label(pixels, rules, spacing, target)
+    truth, void = (None, NO_VOID) if target is None else (target.pixels.upright().detach(), target.void)
+    options = *rules[:-1], list(rules.skip_classes), void
+    *nodes, row_ptr, table = label_op(batch, torch.from_numpy(spacing), truth, *options)
+    return Runs(_as_volumes(batch.shape), row_ptr, table), Nodes(*nodes)
 
 
 def _as_volumes(shape: Any) -> tuple[int, int, int, int]:
@@ -25,30 +27,36 @@ def _as_volumes(shape: Any) -> tuple[int, int, int, int]:
 def label_op(
     batch: Tensor,
     spacing: Tensor,
+    truth: Tensor | None,
     kind: str,
     classes: int,
     connectivity: int,
     min_size: int,
     median: int,
     skip_classes: list[int],
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    void: int,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     rules = Rules(kind, classes, connectivity, min_size, median, tuple(skip_classes))
-    runs, nodes = engine_for(batch.device).label(Pixels(batch), rules, spacing.numpy())
-    return nodes.mean, runs.row_ptr, runs.table, *nodes[:-1]
+    target = None if truth is None else Target(Pixels(truth), void)
+    runs, nodes = engine_for(batch.device).label(Pixels(batch), rules, spacing.numpy(), target)
+    return *nodes, runs.row_ptr, runs.table
 
 
 @label_op.register_fake
-def _label_shapes(batch: Tensor, spacing: Tensor, kind: str, classes: int, *_: Any) -> tuple[Tensor, ...]:
+def _label_shapes(
+    batch: Tensor, spacing: Tensor, truth: Tensor | None, kind: str, classes: int, *_: Any
+) -> tuple[Tensor, ...]:
     samples, depth, height, _width = _as_volumes(batch.shape)
     runs, nodes = (torch.library.get_ctx().new_dynamic_size() for _ in range(2))
     return (
         batch.new_empty((nodes, classes), dtype=Pixels(batch).float_dtype),
-        batch.new_empty(samples * depth * height + 1, dtype=torch.int64),
-        batch.new_empty((runs, 4), dtype=torch.int32),
-        spacing.new_empty(samples + 1, dtype=torch.int64),
         *(batch.new_empty(nodes, dtype=torch.int64) for _ in range(3)),
         batch.new_empty((nodes, 3), dtype=torch.float64),
         batch.new_empty((nodes, 2, 3), dtype=torch.int64),
+        batch.new_empty((nodes, 0 if truth is None else classes), dtype=torch.int64),
+        spacing.new_empty(samples + 1, dtype=torch.int64),
+        batch.new_empty(samples * depth * height + 1, dtype=torch.int64),
+        batch.new_empty((runs, 4), dtype=torch.int32),
     )
 
 
@@ -71,15 +79,15 @@ def _label_backward_shape(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    (batch, _, kind), nodes = inputs[:3], Nodes._make([*output[3:], output[0]])
+    (batch, _, _, kind), nodes = inputs[:4], Nodes(*output[:-2])
     ctx.mark_non_differentiable(nodes.centroid)
-    ctx.save_for_backward(nodes.area, *output[1:3], batch if kind == "logits" else None)
+    ctx.save_for_backward(nodes.area, *output[-2:], batch if kind == "logits" else None)
     ctx.batch = list(batch.shape), batch.dtype
 
 
 def _backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
     area, *saved = ctx.saved_tensors
-    return label_backward_op(gradients[0] / area[:, None], *saved, *ctx.batch), *[None] * 7
+    return label_backward_op(gradients[0] / area[:, None], *saved, *ctx.batch), *[None] * 9
 
 
 label_op.register_autograd(_backward, setup_context=_save)

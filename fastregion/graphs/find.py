@@ -4,10 +4,8 @@ import warnings
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor
 
-from ..engine import engine_for
-from ..engine.contract import InvalidPixelsError, Pixels, Rules, Spacing
+from ..engine.contract import InvalidPixelsError, InvalidTargetError, Pixels, Rules, Spacing, Target
 from ..inputs import diagnose
 from ..inputs.arrays import ArrayLike, read_batch, read_matching_maps
 from ..inputs.options import read_rules, read_void
@@ -45,23 +43,27 @@ def find_regions(
     inputs = read_batch(batch)
     rules = read_rules(inputs, logits, num_classes, min_size, connectivity, skip_classes, median)
     sizes = read_spacing(spacing, inputs.samples, inputs.ndim, batch)
-    targets = [] if target is None else read_matching_maps(target, inputs, "target", "batch")
     void = read_void(ignore_index)
+    targets: list[Target | None] = [None] * len(inputs.pixels)
+    if target is not None:
+        targets = [Target(truth, void) for truth in read_matching_maps(target, inputs, "target", "batch")]
 
-    parts = [_label(pixels, rules, own) for pixels, own in zip(inputs.pixels, inputs.by_part(sizes), strict=True)]
+    parts = [_label(rules, *part) for part in zip(inputs.pixels, inputs.by_part(sizes), targets, strict=True)]
     if rules.kind == "probabilities" and all(map(_is_all_ones, inputs.pixels, parts)):
         warnings.warn(
             "batch has one channel of nothing but ones, which is what softmax makes of one channel. "
             "Use a sigmoid, or pass the raw output with logits=True.",
             stacklevel=3,
         )
-    votes = [_vote(part, truth, rules.classes, void) for part, truth in zip(parts, targets, strict=False)]
-    return Regions(parts, votes, inputs.ndim, inputs.is_list, inputs.device)
+    return Regions(parts, inputs.ndim, inputs.is_list, inputs.device)
 
 
-def _label(pixels: Pixels, rules: Rules, spacing: Spacing) -> Part:
+def _label(rules: Rules, pixels: Pixels, spacing: Spacing, target: Target | None) -> Part:
     try:
-        return Part(*label(pixels, rules, spacing), spacing)
+        return Part(*label(pixels, rules, spacing, target), spacing)
+    except InvalidTargetError:
+        assert target is not None
+        raise diagnose.bad_labels(rules.classes, target.void, target=target.pixels.tensor) from None
     except InvalidPixelsError:
         if rules.kind == "labels":
             raise diagnose.bad_labels(rules.classes, None, batch=pixels.tensor) from None
@@ -71,10 +73,3 @@ def _label(pixels: Pixels, rules: Rules, spacing: Spacing) -> Part:
 def _is_all_ones(pixels: Pixels, part: Part) -> bool:
     has_one_run_a_row = 0 < len(part.runs.table) == len(part.runs.row_ptr) - 1
     return pixels.tensor.shape[1] == 1 and has_one_run_a_row and bool(pixels.tensor.detach().min() == 1)
-
-
-def _vote(part: Part, truth: Pixels, classes: int, void: int) -> Tensor:
-    try:
-        return engine_for(truth.tensor.device).vote(part.runs, len(part.nodes.label), truth, classes, void)
-    except InvalidPixelsError:
-        raise diagnose.bad_labels(classes, void, target=truth.tensor) from None

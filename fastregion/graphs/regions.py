@@ -41,7 +41,7 @@ class Regions:
         votes: (N, C) the pixels of each true class, or None without a `target`.
     """
 
-    def __init__(self, parts: list[Part], votes: list[Tensor], ndim: int, is_list: bool, device: torch.device) -> None:
+    def __init__(self, parts: list[Part], ndim: int, is_list: bool, device: torch.device) -> None:
         self.parts, self.ndim, self.is_list, self.device = parts, ndim, is_list, device
         self.host_ptr = stack_pointers([part.nodes.ptr for part in parts])
         self.x = self.join([part.nodes.mean for part in parts])
@@ -51,8 +51,8 @@ class Regions:
         self.batch = self.join([part.nodes.sample + at if at else part.nodes.sample for at, part in enumerate(parts)])
         self.ptr = self.host_ptr.to(device, non_blocking=True)
         self.votes = self.y = None
-        if votes:
-            self.votes = self.join(votes)
+        if parts[0].nodes.votes.shape[1]:
+            self.votes = self.join([part.nodes.votes for part in parts])
             most, winner = self.votes.max(1)
             self.y = winner.masked_fill_(most == 0, -100)
 
@@ -112,7 +112,7 @@ class Regions:
         """
         all_pairs, borders = [], []
         for runs, nodes, spacing in self.parts:
-            pairs, faces = engine_for(runs.table.device).touch(runs)
+            pairs, faces = engine_for(runs.table.device).touch(runs, len(nodes.label))
             sizes = torch.from_numpy(spacing[:, 3 - self.ndim :]).to(faces.device, non_blocking=True)
             face_areas = sizes.prod(1, keepdim=True) / sizes
             border = (faces[:, 3 - self.ndim :] * face_areas[nodes.sample[pairs[0]]]).sum(1).to(self.x.dtype)

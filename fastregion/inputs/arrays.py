@@ -64,8 +64,7 @@ def as_pixels(array: ArrayLike, name: str) -> Pixels:
 
 def as_tensor(array: ArrayLike, name: str) -> Tensor:
     """Like `as_pixels`, but at the cost of a copy where strides are negative."""
-    tensor, flipped = as_pixels(array, name)
-    return tensor.flip(flipped) if flipped else tensor
+    return as_pixels(array, name).upright()
 
 
 def _with_axis(pixels: Pixels, axis: int) -> Pixels:
@@ -165,7 +164,7 @@ def read_matching_maps(maps: ArrayLike, batch: Parts, name: str, batch_name: str
                 "They must lie on one grid, with channels before the spatial axes."
             )
     if len(parts) > len(batch.pixels):
-        parts = [Pixels(torch.cat([part.tensor.flip(part.flipped) for part in parts]))]
+        parts = [Pixels(torch.cat([part.upright() for part in parts]))]
     elif len(parts) < len(batch.pixels):
         parts = read_label_maps([maps[index] for index in range(count)], batch.ndim, name).pixels
     return [_moved(part, batch.pixels[0].tensor.device) for part in parts]

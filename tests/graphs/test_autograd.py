@@ -43,7 +43,8 @@ def test_gradcheck(device, logits, shape):
 @pytest.mark.parametrize("kind", ["logits", "probabilities"])
 def test_opcheck(device, kind):
     batch = smooth_logits(0, 2, 3, (6, 20)).softmax(1).to(device).requires_grad_()
-    results = torch.library.opcheck(label_op, (batch, torch.ones(2, 3, dtype=torch.float64), kind, 3, 2, 2, 1, []))
+    spacing, truth = torch.ones(2, 3, dtype=torch.float64), batch.argmax(1, keepdim=True) if kind == "logits" else None
+    results = torch.library.opcheck(label_op, (batch, spacing, truth, kind, 3, 2, 2, 1, [], 255))
     assert set(results.values()) == {"SUCCESS"}
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from monai.data import MetaTensor
 
 import fastregion as fr
 from tests.examples import assert_same_graphs, check_regions, smooth_logits
@@ -57,7 +56,7 @@ def test_rare_label_dtypes(device, dtype):
 
 def test_a_meta_tensor_brings_its_spacing():
     affine = torch.tensor([[0, -0.7, 0, 9], [5, 0, 0, 9], [0, 0, 2, 9], [0, 0, 0, 1]])
-    sample = MetaTensor(PROBS[0], affine=affine)
+    sample = pytest.importorskip("monai.data").MetaTensor(PROBS[0], affine=affine)
     expected = fr.build_graphs(PROBS[:1], spacing=(5, 0.7, 2))
     for batch in [sample], sample[None]:
         graphs = fr.build_graphs(batch)

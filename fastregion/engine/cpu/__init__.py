@@ -1,10 +1,10 @@
 """The CPU engine, in Numba. This module meets `contract.Engine`."""
 
-from .compare import compare, vote
+from .compare import compare
 from .distance_transform import distance_transform
 from .label import label
 from .paint import paint, softmax_backward
 from .relate import relate
 from .touch import touch
 
-__all__ = ["compare", "distance_transform", "label", "paint", "relate", "softmax_backward", "touch", "vote"]
+__all__ = ["compare", "distance_transform", "label", "paint", "relate", "softmax_backward", "touch"]

@@ -36,7 +36,10 @@ AHEAD = 256  # bytes to prefetch in each class: more hides more latency, but cro
 SURE = 0.5 + 1.5 * TOLERANCE  # in a valid pixel, a class above this is the most probable
 MAX_ADDS = 32  # blocks summed in the tile's own precision before the sum goes into float64
 _WINDOW = np.repeat([0, -1, 0], LANES)
-_WINDOWS = {np.float32: _WINDOW.astype(np.int32).view(np.float32), np.float64: _WINDOW.view(np.float64)}
+_WINDOWS: dict[type, Array] = {
+    np.float32: _WINDOW.astype(np.int32).view(np.float32),
+    np.float64: _WINDOW.view(np.float64),
+}
 
 
 class Tile(NamedTuple):

@@ -1,37 +1,20 @@
-"""Laying true labels over runs: votes for each node, and the overlaps and surface distances of two label maps."""
+"""The overlaps and surface distances of two label maps."""
 
 from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..contract import NO_NODE, Comparison, Pixels, Runs, Spacing
+from ..contract import NO_NODE, Comparison, Pixels, Spacing
 from . import threads
 from .borders import find_borders
 from .distances import Search, Steps, first_run, make_search, nearest_run
 from .forest import Box, grow_forest, position
 from .jit import Array, kernel
-from .runs import RUN, VOID, Rows, append_run, as_rows, overlap
+from .runs import RUN, VOID, Rows, append_run, overlap
 from .scan import scan_label_maps
 
 WORK_PER_PIXEL = 200  # a search takes about as long as reading this many values
-
-
-@kernel
-def count_votes(runs: Array, truth: Array, votes: Array) -> None:
-    index = other = 0
-    while index < len(runs):  # rows end together, so the walk runs on from one into the next
-        start, end, ends, other_ends = overlap(runs[index], truth[other])
-        if runs[index].node != NO_NODE and truth[other].label != VOID:
-            votes[runs[index].node, truth[other].label] += end - start
-        index, other = index + ends, other + other_ends
-
-
-def vote(runs: Runs, nodes: int, target: Pixels, classes: int, void: int) -> Tensor:
-    votes = np.zeros((nodes, classes), np.int64)
-    count_votes(as_rows(runs).runs, scan_label_maps(target.layout(), 0, classes, void).rows.runs, votes)
-    return torch.from_numpy(votes)
 
 
 @kernel

@@ -3,15 +3,26 @@
 import numpy as np
 import torch
 
-from ..contract import NO_NODE, NO_VOID, Layout, Nodes, Pixels, Rules, Runs, Spacing
+from ..contract import (
+    NO_NODE,
+    NO_VOID,
+    InvalidPixelsError,
+    InvalidTargetError,
+    Layout,
+    Nodes,
+    Pixels,
+    Rules,
+    Runs,
+    Spacing,
+    Target,
+)
 from . import threads
 from .classify import make_tile
-from .compare import vote
 from .jit import Array, kernel
 from .link import number_nodes
 from .median import median_filter
 from .pool import pool_nodes
-from .runs import Rows, as_runs
+from .runs import VOID, Rows, as_runs, overlap
 from .scan import Scan, scan_batch, scan_label_maps, split_rows
 
 
@@ -56,7 +67,17 @@ def add_patches(patches: Array, patch_sums: Array, sums: Array) -> None:
                 sums[patches[index].node, column] += patch_sums[index, column]
 
 
-def label(pixels: Pixels, rules: Rules, spacing: Spacing) -> tuple[Runs, Nodes]:
+@kernel
+def count_votes(runs: Array, truth: Array, votes: Array) -> None:
+    index = other = 0
+    while index < len(runs):  # rows end together, so the walk runs on from one into the next
+        start, end, ends, other_ends = overlap(runs[index], truth[other])
+        if runs[index].node != NO_NODE and truth[other].label != VOID:
+            votes[runs[index].node, truth[other].label] += end - start
+        index, other = index + ends, other + other_ends
+
+
+def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
     layout = pixels.layout()
     scan = _scan(layout, rules, pixels.tensor.ndim - 2)
     is_skipped = np.zeros(rules.classes, np.bool_)
@@ -72,10 +93,21 @@ def label(pixels: Pixels, rules: Rules, spacing: Spacing) -> tuple[Runs, Nodes]:
     if rules.kind != "labels":
         np.divide(_pool(layout, rules, scan, ptr), facts[2, :, None], out=mean)
     elif rules.median > 1:
-        np.divide(vote(runs, count, pixels, rules.classes, NO_VOID).numpy(), facts[2, :, None], out=mean)
+        np.divide(_vote(scan.rows, count, Target(pixels, NO_VOID), rules.classes), facts[2, :, None], out=mean)
     else:
         mean[np.arange(count), facts[1]] = 1
-    return runs, Nodes(*map(torch.from_numpy, (ptr, *facts, centroid, box, mean)))
+    votes = np.empty((count, 0), np.int64) if target is None else _vote(scan.rows, count, target, rules.classes)
+    return runs, Nodes(*map(torch.from_numpy, (mean, *facts, centroid, box, votes, ptr)))
+
+
+def _vote(rows: Rows, nodes: int, target: Target, classes: int) -> Array:
+    try:
+        truth = scan_label_maps(target.pixels.layout(), 0, classes, target.void)
+    except InvalidPixelsError:
+        raise InvalidTargetError from None
+    votes = np.zeros((nodes, classes), np.int64)
+    count_votes(rows.runs, truth.rows.runs, votes)
+    return votes
 
 
 def _scan(layout: Layout, rules: Rules, ndim: int) -> Scan:

@@ -8,7 +8,7 @@ from ..contract import NO_NODE, Runs
 from .jit import Array, kernel, step
 from .runs import Rows, as_rows, overlap
 
-FIRST_SLOTS = 4096
+FIRST_SLOTS_PER_NODE = 16
 
 
 @step
@@ -49,8 +49,8 @@ def count_faces(rows: Rows, table: Array) -> int:
     return len(rows.ptr) - 1
 
 
-def touch(runs: Runs) -> tuple[Tensor, Tensor]:
-    rows, slots = as_rows(runs), FIRST_SLOTS
+def touch(runs: Runs, nodes: int) -> tuple[Tensor, Tensor]:
+    rows, slots = as_rows(runs), 1 << (FIRST_SLOTS_PER_NODE * nodes + 1000).bit_length()
     while count_faces(rows, table := np.zeros((slots, 4), np.int64)) < len(rows.ptr) - 1:
         slots *= 4
     table = table[table[:, 0] != 0]

@@ -1,0 +1,56 @@
+"""scikit-build-core, with nvcc from PyPI on a Linux machine that has no usable one."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from importlib.metadata import distribution
+from typing import Any
+
+from scikit_build_core import build
+from scikit_build_core.build import (  # noqa: F401
+    build_sdist,
+    get_requires_for_build_sdist,
+    prepare_metadata_for_build_editable,
+    prepare_metadata_for_build_wheel,
+)
+
+TOOLKIT = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*"
+OLDEST_NVCC = (11, 8)  # the first with sm_90
+
+
+def _is_wanted() -> bool:
+    is_supported = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
+    return is_supported and os.environ.get("FASTREGION_CUDA") != "OFF"
+
+
+def _system_nvcc() -> str | None:
+    nvcc = shutil.which(os.environ.get("CUDACXX", "nvcc"))
+    release = nvcc and re.search(r"release (\d+)\.(\d+)", subprocess.check_output([nvcc, "--version"], text=True))
+    return nvcc if release and tuple(map(int, release.groups())) >= OLDEST_NVCC else None
+
+
+def _with_toolkit(hook: Callable[..., list[str]]) -> Callable[..., list[str]]:
+    return lambda config_settings=None: hook(config_settings) + [TOOLKIT] * (_is_wanted() and not _system_nvcc())
+
+
+def _with_nvcc(hook: Callable[..., str]) -> Callable[..., str]:
+    def run(*arguments: Any, **options: Any) -> str:
+        if _is_wanted():
+            os.environ["CUDACXX"] = _system_nvcc() or str(
+                distribution("nvidia-cuda-nvcc").locate_file("nvidia/cu13/bin/nvcc")
+            )
+        else:
+            os.environ["FASTREGION_CUDA"] = "OFF"
+        return hook(*arguments, **options)
+
+    return run
+
+
+get_requires_for_build_wheel = _with_toolkit(build.get_requires_for_build_wheel)
+get_requires_for_build_editable = _with_toolkit(build.get_requires_for_build_editable)
+build_wheel = _with_nvcc(build.build_wheel)
+build_editable = _with_nvcc(build.build_editable)
