@@ -1,5 +1,7 @@
 """The `fastregion` command. Commands import what they need when they run, so that `--help` answers at once."""
 
+import platform
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +36,16 @@ def demo(
     Console().print(table)
     save_picture(outcome, output)
     typer.echo(f"Saved {output}")
+
+
+@app.command()
+def info() -> None:
+    """Show versions, and which engines work here."""
+    from ..engine.status import engine_status
+
+    versions = {name: version(name) for name in ("fastregion", "torch", "torch-geometric", "numba", "numpy")}
+    for name, value in ({"Python": platform.python_version()} | versions | engine_status()).items():
+        typer.echo(f"{name:<16} {value}")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What is particular to the CUDA engine: where tensors lie, when the host waits, streams, and a build that cannot run."""
+"""What is particular to the CUDA engine: where tensors lie, when the host waits, streams, and unusable builds."""
 
 import sys
 import warnings
