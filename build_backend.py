@@ -27,24 +27,25 @@ def _is_wanted() -> bool:
     return is_supported and os.environ.get("FASTREGION_CUDA") != "OFF"
 
 
-def _system_nvcc() -> str | None:
+def _has_system_nvcc() -> bool:
     nvcc = shutil.which(os.environ.get("CUDACXX", "nvcc"))
     release = nvcc and re.search(r"release (\d+)\.(\d+)", subprocess.check_output([nvcc, "--version"], text=True))
-    return nvcc if release and tuple(map(int, release.groups())) >= OLDEST_NVCC else None
+    return tuple(map(int, release.groups())) >= OLDEST_NVCC if release else False
 
 
 def _with_toolkit(hook: Callable[..., list[str]]) -> Callable[..., list[str]]:
-    return lambda config_settings=None: hook(config_settings) + [TOOLKIT] * (_is_wanted() and not _system_nvcc())
+    return lambda config_settings=None: hook(config_settings) + [TOOLKIT] * (_is_wanted() and not _has_system_nvcc())
 
 
 def _with_nvcc(hook: Callable[..., str]) -> Callable[..., str]:
     def run(*arguments: Any, **options: Any) -> str:
-        if _is_wanted():
-            os.environ["CUDACXX"] = _system_nvcc() or str(
-                distribution("nvidia-cuda-nvcc").locate_file("nvidia/cu13/bin/nvcc")
-            )
-        else:
+        if not _is_wanted():
             os.environ["FASTREGION_CUDA"] = "OFF"
+        elif not _has_system_nvcc():
+            toolkit = distribution("nvidia-cuda-nvcc").locate_file("nvidia/cu13")
+            os.environ["CUDACXX"] = f"{toolkit}/bin/nvcc"
+            # That nvcc looks for its libraries in lib64, but the wheels put them in lib.
+            os.environ["CUDAFLAGS"] = f'"-L{toolkit}/lib" {os.environ.get("CUDAFLAGS", "")}'
         return hook(*arguments, **options)
 
     return run
