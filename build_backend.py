@@ -45,7 +45,7 @@ def _with_nvcc(hook: Callable[..., str]) -> Callable[..., str]:
             toolkit = distribution("nvidia-cuda-nvcc").locate_file("nvidia/cu13")
             os.environ["CUDACXX"] = f"{toolkit}/bin/nvcc"
             # That nvcc looks for its libraries in lib64, but the wheels put them in lib.
-            os.environ["CUDAFLAGS"] = f'-L{toolkit}/lib {os.environ.get("CUDAFLAGS", "")}'
+            os.environ["CUDAFLAGS"] = f"-L{toolkit}/lib {os.environ.get('CUDAFLAGS', '')}"
         return hook(*arguments, **options)
 
     return run

@@ -29,7 +29,7 @@ void grow_forest(Stream, Forest, Span<int> groups);
 void relate_all(Stream, EdgeJob, Span<Index> node_ptr, Span<Index> edge_ptr, Edges);
 void relate_near(Stream, EdgeJob, RadiusJob, Edges);
 // touch.cu. `slots` is (a power of two, 4) and zero.
-void count_faces(Stream, Runs, Span<Index> slots, Span<Index> is_full);
+void count_faces(Stream, Runs, int ndim, Span<Index> slots, Span<Index> is_full);
 // compare.cu. The map holds B predictions and then their B truths.
 void count_overlaps(Stream, ClassMap, Index classes, Span<Index> counts);
 void mark_borders(Stream, ClassMap, int ndim, Index classes, Span<Index> counts);

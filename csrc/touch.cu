@@ -8,9 +8,9 @@ namespace {
 constexpr int MAX_PROBES = 64;  // a longer chain means that the table is too full, and the host makes a larger one
 
 // A slot is a key and its faces along z, y and x. No pair has the key 0.
-__device__ void add_faces(Span<Index> slots, Span<Index> is_full, int one, int other, int axis, int faces) {
-    if (one == other || other == NO_NODE) return;
-    const Bits key = Bits(lesser(one, other)) << 32 | Bits(greater(one, other));
+__device__ void add_faces(Span<Index> slots, Span<Index> is_full, int one, int other, int axis, Index faces) {
+    if (faces == 0 || other == NO_NODE) return;
+    const Bits key = Bits(lesser(one, other)) << 32 | (Bits(greater(one, other)) + 1);
     const Bits hash = key * 0x2545F4914F6CDD1DULL >> 32;
     for (int probe = 0; probe < MAX_PROBES; ++probe) {
         const Index slot = Index((hash + probe) & Bits(slots.size / 4 - 1)) * 4;
@@ -24,18 +24,22 @@ __device__ void add_faces(Span<Index> slots, Span<Index> is_full, int one, int o
     racing(is_full[0]) = 1;
 }
 
-__global__ void faces_kernel(Runs runs, Span<Index> slots, Span<Index> is_full) {
+__global__ void faces_kernel(Runs runs, int ndim, Span<Index> slots, Span<Index> is_full) {
     if (item() >= runs.table.size) return;
     const Run run = runs.table[item()];
     if (run.node == NO_NODE) return;
     if (run.start > 0) add_faces(slots, is_full, run.node, runs.table[item() - 1].node, 2, 1);
+    add_faces(slots, is_full, run.node, run.node, 2, (run.start == 0) + (run.end == runs.grid.width));
     const Place place = runs.grid.in_row(part_of(runs.row_ptr, item()), 0);
-    for (int axis = 0; axis < 2; ++axis) {
-        if ((axis ? place.y : place.z) == 0) continue;
+    for (int axis = 3 - ndim; axis < 2; ++axis) {
+        const Index position = axis ? place.y : place.z, size = axis ? runs.grid.height : runs.grid.depth;
+        const Index sides = (position == 0) + (position == size - 1);
+        add_faces(slots, is_full, run.node, run.node, axis, sides * (run.end - run.start));
+        if (position == 0) continue;
         Index next = run_in_row(runs, place.row - (axis ? 1 : runs.grid.height), run.start);
         for (int x = run.start; x < run.end;) {
             const Run other = runs.table[next++];
-            add_faces(slots, is_full, run.node, other.node, axis, lesser(run.end, other.end) - x);
+            if (other.node != run.node) add_faces(slots, is_full, run.node, other.node, axis, lesser(run.end, other.end) - x);
             x = other.end;
         }
     }
@@ -43,8 +47,8 @@ __global__ void faces_kernel(Runs runs, Span<Index> slots, Span<Index> is_full) 
 
 }  // namespace
 
-void count_faces(Stream stream, Runs runs, Span<Index> slots, Span<Index> is_full) {
-    launch(stream, runs.table.size, faces_kernel, runs, slots, is_full);
+void count_faces(Stream stream, Runs runs, int ndim, Span<Index> slots, Span<Index> is_full) {
+    launch(stream, runs.table.size, faces_kernel, runs, ndim, slots, is_full);
 }
 
 }  // namespace fastregion

@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .graphs import Regions, build_graphs, find_regions, node_loss
     from .metrics import Scores, distance_transform, evaluate
-    from .refine import Refiner
+    from .refine import Change, Refiner, fill_holes, keep_largest, remove_small
 
 __version__ = "0.1.0"
 __all__ = [
+    "Change",
     "Refiner",
     "Regions",
     "Scores",
     "build_graphs",
     "distance_transform",
     "evaluate",
+    "fill_holes",
     "find_regions",
+    "keep_largest",
     "node_loss",
+    "remove_small",
 ]
 
 

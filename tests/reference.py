@@ -71,12 +71,15 @@ def targets(found, truth, void=None):
     return np.array([np.bincount(vote.astype(int)).argmax() if len(vote) else -100 for vote in votes], np.int64)
 
 
-def shared_borders(found):
+def shared_borders(found, frame=False):
     borders = np.zeros((len(found.pred) + 1,) * 2)  # the last row and column are for no node
     for axis, step in enumerate(found.steps):
         nodes = np.moveaxis(found.nodes, axis, 0)
         np.add.at(borders, (nodes[1:], nodes[:-1]), found.steps.prod() / step)
     np.fill_diagonal(borders, 0)
+    for axis, step in enumerate(found.steps if frame else []):
+        edge = np.moveaxis(found.nodes, axis, 0)[[0, -1]]
+        np.add.at(borders, (edge, edge), found.steps.prod() / step / 2)
     return (borders + borders.T)[:-1, :-1]
 
 

@@ -187,8 +187,11 @@ class Engine(Protocol):
         An edge is kept if the norm of its relation is below the radius both exactly and as rounded for the result.
         """
 
-    def touch(self, runs: Runs, nodes: int) -> tuple[Tensor, Tensor]:
-        """Give the (2, P) pairs of nodes that touch, lower first, in any order, and their (P, 3) faces by axis."""
+    def touch(self, runs: Runs, nodes: int, ndim: int) -> tuple[Tensor, Tensor]:
+        """Give the (2, P) pairs of nodes that touch, lower first, in any order, and their (P, 3) faces by axis.
+
+        A node is paired with itself for its faces on the edge of the frame.
+        """
 
     def compare(self, pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:
         """Measure overlaps and surface distances. May raise InvalidPixelsError."""

@@ -37,6 +37,7 @@ class Regions:
         box: (N, 2, ndim) bounding boxes in pixels: the lowest corner, and one past the highest.
         batch: (N,) the sample of each node.
         ptr: (B + 1,) the first node of each sample.
+        spacing: (B, ndim) pixel sizes.
         y: (N,) the most common true class, or None without a `target`.
         votes: (N, C) the pixels of each true class, or None without a `target`.
     """
@@ -65,6 +66,16 @@ class Regions:
     @cached_property
     def box(self) -> Tensor:
         return self.join([part.nodes.box[:, :, 3 - self.ndim :] for part in self.parts])
+
+    @cached_property
+    def spacing(self) -> Tensor:
+        sizes = torch.cat([torch.from_numpy(part.spacing[:, 3 - self.ndim :]) for part in self.parts])
+        return sizes.to(self.device, self.x.dtype, non_blocking=True)
+
+    def beside_engine(self) -> "Regions":
+        """Give the same regions on the device that worked on them: the CPU, for a device with no engine of its own."""
+        device = self.parts[0].runs.table.device
+        return self if device == self.device else Regions(self.parts, self.ndim, self.is_list, device)
 
     def join(self, tensors: list[Tensor], dim: int = 0) -> Tensor:
         """Join one tensor from each part, on the device that the batch came from."""
@@ -105,19 +116,22 @@ class Regions:
             labels, lambda rows: torch.arange(self.x.shape[1], device=rows.device).to(rows.dtype)[:, None]
         )
 
-    def touching(self) -> tuple[Tensor, Tensor]:
+    def touching(self, frame: bool = False) -> tuple[Tensor, Tensor]:
         """Give the (2, E) pairs of nodes that share a face, both ways round and sorted, and their (E,) shared borders.
 
-        A border is a length in 2D and an area in 3D, in the units of the spacing.
+        A border is a length in 2D and an area in 3D, in the units of the spacing. With `frame`, a node on the edge of
+        the image is also paired with itself, for its border there.
         """
         all_pairs, borders = [], []
         for runs, nodes, spacing in self.parts:
-            pairs, faces = engine_for(runs.table.device).touch(runs, len(nodes.label))
-            sizes = torch.from_numpy(spacing[:, 3 - self.ndim :]).to(faces.device, non_blocking=True)
-            face_areas = sizes.prod(1, keepdim=True) / sizes
+            pairs, faces = engine_for(runs.table.device).touch(runs, len(nodes.label), self.ndim)
+            sizes = spacing[:, 3 - self.ndim :]
+            face_areas = torch.from_numpy(sizes.prod(1, keepdims=True) / sizes).to(faces.device, non_blocking=True)
             border = (faces[:, 3 - self.ndim :] * face_areas[nodes.sample[pairs[0]]]).sum(1).to(self.x.dtype)
+            is_between = pairs[0] != pairs[1]
+            kept = torch.cat([is_between, is_between | frame]).nonzero()[:, 0]
             pairs = torch.cat([pairs, pairs.flip(0)], 1)
-            order = (pairs[0] * len(nodes.label) + pairs[1]).argsort()
+            order = kept[(pairs[0] * len(nodes.label) + pairs[1])[kept].argsort()]
             all_pairs.append(pairs[:, order])
             borders.append(border.repeat(2)[order])
         return self.join_pairs(all_pairs), self.join(borders)

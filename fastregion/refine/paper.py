@@ -50,9 +50,9 @@ class PaperClassifier(nn.Module):
         return self.perceptron(x)
 
     def decide(self, regions: Regions) -> tuple[Tensor, Tensor]:
-        """Give each node's class, and the confidence in it."""
-        confidence, labels = self(self.connect(regions)).softmax(1).max(1)
-        return labels, confidence
+        """Give each node's class, and the confidence that its old class was wrong."""
+        beliefs = self(self.connect(regions)).softmax(1)
+        return beliefs.argmax(1), 1 - beliefs.gather(1, regions.pred[:, None])[:, 0]
 
 
 def read_graphs(cases: Cases, progress: bool) -> tuple[list[Data], list[Data]]:
@@ -114,4 +114,7 @@ def fit_paper(cases: Cases, conv: str, progress: bool) -> tuple[PaperClassifier,
     candidates = [train(training, conv, radius) for radius in track(radii(training), "Trying radii", progress)]
     accuracies = [accuracy(classifier, validation) for classifier in candidates]
     best = candidates[accuracies.index(max(accuracies))]
-    return best, best.settings | {"radii": [one.radius for one in candidates], "node_accuracies": accuracies}
+    radius = "the complete graph" if best.radius is None else f"the radius {best.radius:.3g}"
+    text = f"Chose {radius}. On {len(validation)} held-out cases, {max(accuracies):.1%} of the nodes were right."
+    tried = {"radii": [one.radius for one in candidates], "node_accuracies": accuracies}
+    return best, {"text": text} | best.settings | tried

@@ -1,6 +1,9 @@
 """`Refiner`."""
 
-from typing import Any, Self
+import sys
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +14,26 @@ from ..inputs.arrays import ArrayLike, is_list
 from ..inputs.options import whole
 from ..inputs.spacing import SpacingLike
 from . import storage
+from .auto.classifier import AutoClassifier
+from .auto.fit import fit_auto
 from .cases import Cases, Samples
 from .paper import CONVOLUTIONS, PaperClassifier, fit_paper
 from .task import Task
 
-CLASSIFIERS = {"auto": PaperClassifier, "paper": PaperClassifier}
+Classifier = AutoClassifier | PaperClassifier
+CLASSIFIERS: dict[str, type[Classifier]] = {"auto": AutoClassifier, "paper": PaperClassifier}
+
+
+class Change(NamedTuple):
+    """A region to which a refiner gives another class."""
+
+    sample: int
+    area: int  # in pixels
+    pos: tuple[float, ...]  # its centroid, in pixels
+    box: tuple[slice, ...]  # an index that cuts it out of its label map
+    old: int
+    new: int
+    confidence: float  # from 0 to 1, that the old class is wrong
 
 
 class Refiner(nn.Module):
@@ -26,7 +44,7 @@ class Refiner(nn.Module):
         summary: What `fit` chose, and how the choices scored on held-out cases.
     """
 
-    def __init__(self, method: str, task: Task, classifier: PaperClassifier, summary: dict[str, Any]) -> None:
+    def __init__(self, method: str, task: Task, classifier: Classifier, summary: dict[str, Any]) -> None:
         super().__init__()
         self.method, self.task, self.classifier, self.summary = method, task, classifier, summary
 
@@ -60,7 +78,7 @@ class Refiner(nn.Module):
             logits: The outputs are logits.
             num_classes: The outputs are label maps with this many classes.
             ignore_index: A void label in `truths`.
-            progress: Show progress on stderr.
+            progress: Show progress, and what was chosen, on stderr.
         """
         if method not in CLASSIFIERS:
             raise ValueError(f"method is {method!r}, but must be one of {tuple(CLASSIFIERS)}.")
@@ -70,7 +88,10 @@ class Refiner(nn.Module):
         with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
             torch.default_generator.manual_seed(whole(seed, "seed", 0, 2**63 - 1))
             cases = Cases((probs, truths), validation, spacing, logits, num_classes, ignore_index)
-            classifier, summary = fit_paper(cases, conv or "ec", progress)
+            fitted = fit_auto(cases, progress) if method == "auto" else fit_paper(cases, conv or "ec", progress)
+        classifier, summary = fitted
+        if progress:
+            print(summary["text"], file=sys.stderr)
         return cls(method, cases.task, classifier, summary).eval()
 
     @torch.compiler.disable
@@ -87,14 +108,36 @@ class Refiner(nn.Module):
         regions, labels, _ = self._decide(batch, spacing, logits)
         return regions.relabel(labels)
 
+    def explain(self, batch: ArrayLike, *, spacing: SpacingLike = None, logits: bool | None = None) -> list[Change]:
+        """List the regions that a call with the same arguments changes, by sample and then from the largest."""
+        if is_list(batch) and not batch:
+            return []
+        regions, labels, confidence = self._decide(batch, spacing, logits)
+        regions = regions.beside_engine()
+        pos = regions.pos / regions.spacing[regions.batch]
+        columns = regions.batch, regions.area, pos, regions.box, regions.pred, labels, confidence
+        rows = zip(*(column[labels != regions.pred].tolist() for column in columns), strict=True)
+        changes = [
+            Change(sample, area, tuple(pos), tuple(map(slice, *box)), *verdict)
+            for sample, area, pos, box, *verdict in rows
+        ]
+        return sorted(changes, key=lambda change: (change.sample, -change.area))
+
     @torch.no_grad()
     def _decide(self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None) -> tuple[Regions, Tensor, Tensor]:
         regions = self.task.find(batch, spacing, logits, **self.classifier.rules)
-        if any(weight.device != regions.device for weight in self.parameters()):
+        worked_on = regions.beside_engine()
+        if next(chain(self.buffers(), self.parameters())).device != worked_on.device:
             with torch.inference_mode(False):
-                self.to(regions.device)
-        with torch.autocast(regions.device.type, enabled=False):
-            return regions, *self.classifier.decide(regions)
+                self.to(worked_on.device)
+        with torch.autocast(worked_on.device.type, enabled=False):
+            return regions, *self.classifier.decide(worked_on)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        # It moves with a model that holds it, but stays in float32: volumes overflow half precision.
+        return super()._apply(
+            lambda tensor: moved if (moved := fn(tensor)).dtype == tensor.dtype else tensor.to(moved.device), recurse
+        )
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, whole or not at all."""

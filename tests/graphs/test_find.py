@@ -29,14 +29,14 @@ def test_targets_are_the_most_common_true_class(device, drawn, seed, void, dtype
     same(found.y, np.concatenate([reference.targets(sample, labels, void) for sample, labels in pairs]))
 
 
-@given(batches())
-def test_touching_pairs_and_their_borders(device, drawn):
+@given(batches(), st.booleans())
+def test_touching_pairs_and_their_borders(device, drawn, frame):
     batch, options = drawn
     found = fr.find_regions(batch.to(device), **options)
     expected = torch.block_diag(
-        *(torch.tensor(reference.shared_borders(one)) for one in expected_regions(batch, **options))
+        *(torch.tensor(reference.shared_borders(one, frame)) for one in expected_regions(batch, **options))
     )
-    pairs, borders = found.touching()
+    pairs, borders = found.touching(frame)
     same(pairs, expected.nonzero().T)
     close(borders, expected[expected > 0])
 

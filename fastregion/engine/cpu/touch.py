@@ -14,9 +14,9 @@ FIRST_SLOTS_PER_NODE = 16
 @step
 def add_faces(table: Array, one: int, other: int, axis: int, faces: int) -> int:
     """Count faces in a table of (key, z, y, x) rows, and give the number of new keys. No pair has the key 0."""
-    if one == other or min(one, other) == NO_NODE:
+    if min(one, other) == NO_NODE:
         return 0
-    key = min(one, other) << 32 | max(one, other)
+    key = min(one, other) << 32 | max(one, other) + 1
     slot = (key * 0x2545F4914F6CDD1D >> 32) & (len(table) - 1)
     while table[slot, 0] != key and table[slot, 0] != 0:
         slot = (slot + 1) & (len(table) - 1)
@@ -27,31 +27,41 @@ def add_faces(table: Array, one: int, other: int, axis: int, faces: int) -> int:
 
 
 @kernel
-def count_faces(rows: Rows, table: Array) -> int:
+def count_faces(rows: Rows, ndim: int, table: Array) -> int:
     """Give the number of rows done, which falls short if the table gets half full."""
     runs, keys = rows.runs, 0
     for row in range(len(rows.ptr) - 1):
         first, last = rows.ptr[row], rows.ptr[row + 1]
-        if 2 * (keys + last - first) > len(table):
+        if 2 * (keys + 2 * (last - first)) > len(table):
             return row
         for index in range(first + 1, last):
             keys += add_faces(table, runs[index - 1].node + 0, runs[index].node + 0, 2, 1)
-        for axis in range(2):
-            if (row % rows.height if axis else row // rows.height % rows.depth) == 0:
+        for index in first, last - 1:
+            keys += add_faces(table, runs[index].node + 0, runs[index].node + 0, 2, 1)
+        for axis in range(3 - ndim, 2):
+            position, size = (row % rows.height, rows.height) if axis else (row // rows.height % rows.depth, rows.depth)
+            sides = (position == 0) + (position == size - 1)
+            for index in range(first, last if sides else first):
+                run = runs[index]
+                keys += add_faces(table, run.node + 0, run.node + 0, axis, sides * (run.end - run.start))
+            if position == 0:
                 continue
             index, other = first, rows.ptr[row - (1 if axis else rows.height)]
             while index < last:
                 if 2 * keys > len(table):
                     return row
                 start, end, ends, other_ends = overlap(runs[index], runs[other])
-                keys += add_faces(table, runs[index].node + 0, runs[other].node + 0, axis, end - start)
+                if runs[index].node != runs[other].node:
+                    keys += add_faces(table, runs[index].node + 0, runs[other].node + 0, axis, end - start)
                 index, other = index + ends, other + other_ends
     return len(rows.ptr) - 1
 
 
-def touch(runs: Runs, nodes: int) -> tuple[Tensor, Tensor]:
+def touch(runs: Runs, nodes: int, ndim: int) -> tuple[Tensor, Tensor]:
     rows, slots = as_rows(runs), 1 << (FIRST_SLOTS_PER_NODE * nodes + 1000).bit_length()
-    while count_faces(rows, table := np.zeros((slots, 4), np.int64)) < len(rows.ptr) - 1:
+    while count_faces(rows, ndim, table := np.zeros((slots, 4), np.int64)) < len(rows.ptr) - 1:
         slots *= 4
     table = table[table[:, 0] != 0]
-    return torch.from_numpy(np.stack([table[:, 0] >> 32, table[:, 0] & 0xFFFFFFFF])), torch.from_numpy(table[:, 1:])
+    return torch.from_numpy(np.stack([table[:, 0] >> 32, (table[:, 0] & 0xFFFFFFFF) - 1])), torch.from_numpy(
+        table[:, 1:]
+    )

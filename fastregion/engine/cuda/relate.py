@@ -78,14 +78,14 @@ def _forest_of_nodes(gpu: Gpu, nodes: Nodes, ptr: Tensor, units: Tensor, relatio
     return grow_forest(gpu, ptr, torch.cat(corners, 1).int(), nodes.sample.int())
 
 
-def touch(runs: Runs, nodes: int) -> tuple[Tensor, Tensor]:
+def touch(runs: Runs, nodes: int, ndim: int) -> tuple[Tensor, Tensor]:
     with gpu_of(runs.table) as gpu:
         count = 1 << (FIRST_SLOTS_PER_NODE * nodes).bit_length()
         while True:
             slots, is_full = gpu.zeros(count, 4), gpu.zeros(1)
-            gpu.kernels.count_faces(gpu.stream, runs, slots, is_full)
+            gpu.kernels.count_faces(gpu.stream, runs, ndim, slots, is_full)
             if not is_full.item():
                 break
             count *= 4
         slots = slots[slots[:, 0] != 0]
-        return torch.stack([slots[:, 0] >> 32, slots[:, 0] & 0xFFFFFFFF]), slots[:, 1:]
+        return torch.stack([slots[:, 0] >> 32, (slots[:, 0] & 0xFFFFFFFF) - 1]), slots[:, 1:]

@@ -1,0 +1,1 @@
+"""The default refiner. docs/refiner.md explains it."""

@@ -1,0 +1,45 @@
+"""From the network's beliefs to labels that keep to the prior."""
+
+import torch
+from torch import Tensor
+
+from ..pieces import fill_from_neighbours, find_pieces, surplus
+from ..scene import Scene, leaders, total
+from .prior import Prior
+
+ALWAYS = 0.9  # a class in this share of the cases is taken to be in all
+LEAST_HOPE = 0.002
+SURE_PIECE = 0.5
+
+
+def decide(scene: Scene, beliefs: Tensor, prior: Prior) -> Tensor:
+    """Turn (N, C) probabilities into labels."""
+    labels = beliefs.argmax(1).masked_fill_(scene.is_outside, 0)
+    labels = _restore_missing(scene, labels, beliefs, prior)
+    pieces, weights = find_pieces(scene, labels), scene.volume * beliefs.gather(1, labels[:, None])[:, 0]
+    dropped = surplus(scene, labels, pieces, weights, prior.limit)
+    if SURE_PIECE:
+        is_doubtful = (total(weights, pieces, len(pieces)) < SURE_PIECE * total(scene.volume, pieces, len(pieces)))[
+            pieces
+        ]
+        dropped |= is_doubtful & (labels > 0) & surplus(scene, labels, pieces, weights, torch.ones_like(prior.limit))
+    return fill_from_neighbours(scene, labels, dropped, frame=True, odds=beliefs + 1e-3)
+
+
+def _restore_missing(scene: Scene, labels: Tensor, beliefs: Tensor, prior: Prior) -> Tensor:
+    """Give a class that should be there its likeliest region, unless another class cannot spare that."""
+    count = scene.samples * scene.classes
+    for _ in range(3):
+        main = leaders(scene.volume, scene.groups(labels), count)
+        is_missing = (main < 0).view(scene.samples, -1) & (prior.presence >= ALWAYS)
+        if not is_missing.any():
+            break
+        is_spare = (main[scene.groups(labels)] != torch.arange(len(labels), device=labels.device)) | (labels == 0)
+        hopes = beliefs * is_missing[scene.sample] * (is_spare & ~scene.is_outside)[:, None]
+        hope, wish = hopes.max(1)
+        worth = hope * (scene.volume / prior.volume[wish]).clamp(max=1) ** 0.15 * (hope > LEAST_HOPE)
+        is_chosen = leaders(worth, scene.groups(wish), count)[scene.groups(wish)] == torch.arange(
+            len(labels), device=labels.device
+        )
+        labels = torch.where(is_chosen & (worth > 0), wish, labels)
+    return labels
