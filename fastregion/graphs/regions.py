@@ -26,6 +26,12 @@ def stack_pointers(pointers: list[Tensor]) -> Tensor:
     return torch.cat([pointers[0][:1], *(pointer.diff() for pointer in pointers)]).cumsum(0)
 
 
+def _argsort(keys: Tensor) -> Tensor:
+    return (
+        keys.argsort() if keys.device.type == "cuda" else torch.from_numpy(keys.numpy().argsort())
+    )  # NumPy's is far quicker
+
+
 class Regions:
     """What `find_regions` gives: a column for each property, with a row for each node.
 
@@ -127,13 +133,14 @@ class Regions:
             pairs, faces = engine_for(runs.table.device).touch(runs, len(nodes.label), self.ndim)
             sizes = spacing[:, 3 - self.ndim :]
             face_areas = torch.from_numpy(sizes.prod(1, keepdims=True) / sizes).to(faces.device, non_blocking=True)
-            border = (faces[:, 3 - self.ndim :] * face_areas[nodes.sample[pairs[0]]]).sum(1).to(self.x.dtype)
+            face_areas = face_areas.index_select(0, nodes.sample.take(pairs[0]))
+            border = sum(faces[:, axis] * face_areas[:, axis] for axis in range(-self.ndim, 0))
             is_between = pairs[0] != pairs[1]
             kept = torch.cat([is_between, is_between | frame]).nonzero()[:, 0]
             pairs = torch.cat([pairs, pairs.flip(0)], 1)
-            order = kept[(pairs[0] * len(nodes.label) + pairs[1])[kept].argsort()]
-            all_pairs.append(pairs[:, order])
-            borders.append(border.repeat(2)[order])
+            order = kept.take(_argsort((pairs[0] * len(nodes.label) + pairs[1]).take(kept)))
+            all_pairs.append(pairs.gather(1, order.expand(2, -1)))
+            borders.append(torch.cat([border, border]).take(order).to(self.x.dtype))
         return self.join_pairs(all_pairs), self.join(borders)
 
     def _check_rows(self, values: Tensor) -> None:

@@ -3,33 +3,32 @@
 import torch
 from torch import Tensor
 
-from .scene import Scene, total
+from .scene import Scene
 
 
 def find_pieces(scene: Scene, labels: Tensor) -> Tensor:
-    """Join touching nodes of one label, and give each node the first node of its piece."""
+    """Join touching nodes of one label, and name each piece by one of its nodes."""
     pieces = torch.arange(len(labels), device=labels.device)
     partner = torch.where(labels[scene.source] == labels[scene.target], scene.target, scene.source)
-    while True:
-        joined = pieces.scatter_reduce(0, pieces[scene.source], pieces[partner], "amin")
-        joined = joined[joined[pieces]]
-        if torch.equal(joined, pieces):
-            return pieces
-        pieces = joined
+    while not torch.equal(own := pieces.take(scene.source), others := pieces.take(partner)):
+        pieces = pieces.scatter_reduce(0, own, others, "amin")
+        for _ in range(2):
+            pieces = pieces.take(pieces)
+    return pieces
 
 
 def ranks(sizes: Tensor, groups: Tensor) -> Tensor:
     """Give each item its place in its group, from 0 for the largest. The earlier item wins a tie."""
-    order = sizes.argsort(descending=True, stable=True)
-    sorted_groups, regrouped = groups[order].sort(stable=True)
-    places = torch.arange(len(sizes), device=sizes.device) - torch.searchsorted(sorted_groups, sorted_groups)
-    return torch.empty_like(places).scatter_(0, order[regrouped], places)
+    # The bits of floats from 0 up are ordered as the floats are, so one sort of integers does for two keys.
+    order = ((groups << 32) - (sizes.view(torch.int32) if sizes.is_floating_point() else sizes)).argsort(stable=True)
+    positions = torch.arange(len(sizes), device=sizes.device)
+    is_first = torch.diff(groups[order], prepend=groups.new_full((1,), -1)) != 0
+    return torch.empty_like(order).scatter_(0, order, positions - (positions * is_first).cummax(0).values)
 
 
-def surplus(scene: Scene, labels: Tensor, pieces: Tensor, weights: Tensor, limits: Tensor) -> Tensor:
-    """Mark the nodes of all but the heaviest pieces of each class. A limit of 0 is none."""
-    places = ranks(total(weights, pieces, len(pieces)), scene.groups(labels))[pieces]
-    return (limits[labels] > 0) & (places >= limits[labels])
+def is_surplus(places: Tensor, limits: Tensor) -> Tensor:
+    """A limit of 0 is none."""
+    return (limits > 0) & (places >= limits)
 
 
 def fill_from_neighbours(

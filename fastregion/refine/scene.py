@@ -48,7 +48,7 @@ class Scene(NamedTuple):
 
 def total(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """Sum by group. A GPU adds in any order, which double precision keeps from showing in the result."""
-    wide = values.double() if values.is_cuda else values
+    wide = values.double() if values.device.type == "cuda" else values
     return wide.new_zeros(count, *values.shape[1:]).index_add_(0, groups, wide).to(values.dtype)
 
 

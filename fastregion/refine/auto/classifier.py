@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from ...graphs import Regions
-from ..pieces import fill_from_neighbours, surplus
+from ..pieces import fill_from_neighbours, is_surplus, ranks
 from ..scene import Scene, read_scene
-from .decide import decide
+from .decide import ALWAYS, decide
 from .features import describe
 from .network import Network
 from .prior import Prior
@@ -28,13 +28,13 @@ SMALL = 0.25  # of the smallest true piece of the class
 
 def apply_rule(scene: Scene, prior: Prior, rule: str) -> Tensor:
     limits_pieces, removes_small, fills_holes, fills = RULES[rule]
-    dropped = torch.zeros_like(scene.is_outside)
+    dropped, places = torch.zeros_like(scene.is_outside), ranks(scene.volume, scene.groups(scene.pred))
     if limits_pieces:
-        dropped |= surplus(
-            scene, scene.pred, torch.arange(len(dropped), device=dropped.device), scene.volume, prior.limit
-        )
+        dropped |= is_surplus(places, prior.limit[scene.pred])
     if removes_small:
-        dropped |= (scene.volume < SMALL * prior.least_volume[scene.pred]) & (scene.pred > 0)
+        is_small = (scene.volume < SMALL * prior.least_volume[scene.pred]) & (scene.pred > 0)
+        is_needed = (prior.presence[scene.pred] >= ALWAYS) & (places == 0)
+        dropped |= is_small & ~is_needed
     if fills_holes:
         dropped |= (scene.pred == 0) & ~scene.is_outside
     return fill_from_neighbours(scene, scene.pred, dropped, frame=True) if fills else scene.pred.masked_fill(dropped, 0)
@@ -58,7 +58,9 @@ class AutoClassifier(nn.Module):
         """Give (N, C) probabilities, averaged over the members."""
         assert self.network is not None
         features = describe(scene, self.prior)
-        return torch.zeros_like(scene.x).scatter_(1, features.candidates, self.network(features)[members].exp().mean(0))
+        return torch.zeros_like(scene.x).scatter_(
+            1, features.candidates.T, self.network(features)[members].exp().mean(0).T
+        )
 
     def decide(self, regions: Regions) -> tuple[Tensor, Tensor]:
         """Give each node's class, and the confidence that a changed node's old class was wrong."""

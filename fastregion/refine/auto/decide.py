@@ -3,13 +3,12 @@
 import torch
 from torch import Tensor
 
-from ..pieces import fill_from_neighbours, find_pieces, surplus
+from ..pieces import fill_from_neighbours, find_pieces, is_surplus, ranks
 from ..scene import Scene, leaders, total
 from .prior import Prior
 
 ALWAYS = 0.9  # a class in this share of the cases is taken to be in all
-LEAST_HOPE = 0.002
-SURE_PIECE = 0.5
+LEAST_HOPE = 0.002  # a missing class costs so much that even an unlikely region is worth trying
 
 
 def decide(scene: Scene, beliefs: Tensor, prior: Prior) -> Tensor:
@@ -17,12 +16,9 @@ def decide(scene: Scene, beliefs: Tensor, prior: Prior) -> Tensor:
     labels = beliefs.argmax(1).masked_fill_(scene.is_outside, 0)
     labels = _restore_missing(scene, labels, beliefs, prior)
     pieces, weights = find_pieces(scene, labels), scene.volume * beliefs.gather(1, labels[:, None])[:, 0]
-    dropped = surplus(scene, labels, pieces, weights, prior.limit)
-    if SURE_PIECE:
-        is_doubtful = (total(weights, pieces, len(pieces)) < SURE_PIECE * total(scene.volume, pieces, len(pieces)))[
-            pieces
-        ]
-        dropped |= is_doubtful & (labels > 0) & surplus(scene, labels, pieces, weights, torch.ones_like(prior.limit))
+    mass, volume = (total(values, pieces, len(pieces)) for values in (weights, scene.volume))
+    places, is_doubtful = ranks(mass, scene.groups(labels))[pieces], (mass < volume / 2)[pieces]
+    dropped = is_surplus(places, prior.limit[labels]) | (is_doubtful & (places > 0) & (labels > 0))
     return fill_from_neighbours(scene, labels, dropped, frame=True, odds=beliefs + 1e-3)
 
 

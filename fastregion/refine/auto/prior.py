@@ -93,7 +93,7 @@ class Prior(nn.Module):
         self.precision = meetings / (seen + assumed * (1 + meetings / 8))
 
     def expect(self, volumes: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the (B, C, ndim) centre at which the other classes put each class, and its variance: infinite if none do.
+        """Give the (B, C, ndim) centre at which the others put each class, and its variance: infinite if none do.
 
         Votes that disagree with the rest lose their weight, so a few misnamed classes do not mislead.
         """

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,8 +14,8 @@ from ..scene import Scene, read_scene, total
 from .classifier import GNN, NO_CHANGE, RULES, AutoClassifier, apply_rule
 from .decide import decide
 
-# How much of the cost a choice must save over a simpler one, and how much Dice it may give up for distance.
-RULE_MARGIN, GNN_MARGIN, DICE_SLACK = 0.005, 0.02, 0.002
+RULE_MARGIN, GNN_MARGIN = 0.002, 0.01  # of the cost, which a choice must save over a simpler one
+DICE_SLACK, HD_SLACK = 0.002, 1.01  # what a choice may give up of one score, against no change, for the other
 
 
 class Trial(NamedTuple):
@@ -25,6 +26,11 @@ class Trial(NamedTuple):
     changes: int
     right_changes: int
 
+    def cost(self, pixel: float) -> float:
+        """Errors count relative to what is left, so that no one class or case decides. So does harm to correct input."""
+        dice, on_truth = (scores[0, 1:].nanmean().nan_to_num(1) for scores in (self.scores.dice, self.dice_on_truth))
+        return float((2.01 - dice - on_truth).log() + (self.scores.hd[0, 1:].nan_to_num(0) + pixel).log().mean() / 2)
+
 
 class Result(NamedTuple):
     """One choice on several cases."""
@@ -33,10 +39,6 @@ class Result(NamedTuple):
     hd: float
     dice_on_truth: float
     reliability: float
-
-    def cost(self, pixel: float) -> float:
-        """Errors count relative to what is left, and harm to correct input counts as an error."""
-        return math.log(2.01 - self.dice - self.dice_on_truth) + math.log(self.hd + pixel) / 2
 
 
 def try_choices(classifier: AutoClassifier, case: Case, truth: Scene, fold: int) -> dict[str, Trial]:
@@ -82,15 +84,25 @@ def _result(trials: list[Trial]) -> Result:
 def choose(cases: list[dict[str, Trial]], pixel: float) -> tuple[str, dict[str, Result]]:
     """Give the choice, and each one's result on the held-out cases."""
     held_out = {name: _result([case[name] for case in cases if GNN in case]) for name in [*RULES, GNN]}
-    overall = {name: _result([case[name] for case in cases]) for name in RULES}
+    is_held_out = np.array([GNN in case for case in cases])
+
+    def savings(old: str, new: str) -> np.ndarray:
+        return np.array([case[old].cost(pixel) - case[new].cost(pixel) for case in cases if new in case])
+
+    def is_harmless(name: str) -> bool:
+        none, result = held_out[NO_CHANGE], held_out[name]
+        return result.dice >= none.dice - DICE_SLACK and result.hd <= none.hd * HD_SLACK
+
     best = NO_CHANGE
-    for name, result in held_out.items():
-        saving = held_out[best].cost(pixel) - result.cost(pixel)
-        if name != GNN and saving >= 0:  # rules cannot overfit, so the training cases may break a tie
-            saving = max(saving, overall[best].cost(pixel) - overall[name].cost(pixel))
-        if (
-            saving > (GNN_MARGIN if name == GNN else RULE_MARGIN)
-            and result.dice >= held_out[NO_CHANGE].dice - DICE_SLACK
-        ):
+    for name in filter(is_harmless, RULES):
+        saved = savings(best, name)
+        # Rules cannot overfit, so the training cases may speak for one that the held-out cases do not speak against.
+        if saved[is_held_out].mean() >= 0 and max(saved[is_held_out].mean(), saved.mean()) > RULE_MARGIN:
             best = name
+    # A few cases seldom separate two good choices. The GNN, which mends more kinds of mistake, gets the benefit of one
+    # standard error against a rule, and none against no change.
+    saved = savings(best, GNN)
+    doubt = saved.std(ddof=min(len(saved) - 1, 1)) / math.sqrt(len(saved))
+    if is_harmless(GNN) and min(savings(NO_CHANGE, GNN).mean(), saved.mean() + doubt) > GNN_MARGIN:
+        best = GNN
     return best, held_out
