@@ -1,6 +1,4 @@
 PYTHON ?= python3
-# The torch that the tests and figures were made with. The package itself takes 2.11 and later.
-TORCH ?= torch==2.13.0
 BIN := .venv/bin
 LINUX := $(filter Linux,$(shell uname -s))
 
@@ -32,15 +30,14 @@ gpu-check:
 gpu-rehearsal: .venv/dev
 	$(BIN)/python -m bench.gpu_check --rehearse $(RESULT)
 
-.venv/torch:
+.venv/made:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet "$(TORCH)"
 	touch $@
 
-.venv/core: .venv/torch pyproject.toml CMakeLists.txt $(wildcard csrc/*)
+.venv/core: .venv/made pyproject.toml CMakeLists.txt $(wildcard csrc/*)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/dev: .venv/torch pyproject.toml CMakeLists.txt $(wildcard csrc/*)
+.venv/dev: .venv/made pyproject.toml CMakeLists.txt $(wildcard csrc/*)
 	FASTREGION_CUDA=ON FASTREGION_STRICT=ON $(BIN)/pip install --quiet --editable ".[dev]"
 	touch .venv/core $@

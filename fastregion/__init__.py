@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from .graphs import Regions, build_graphs, find_regions, node_loss
     from .metrics import Scores, distance_transform, evaluate
     from .refine import Change, Refiner, fill_holes, keep_largest, remove_small
+    from .report import plot_graph
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "find_regions",
     "keep_largest",
     "node_loss",
+    "plot_graph",
     "remove_small",
 ]
 
@@ -29,7 +31,7 @@ def __getattr__(name: str) -> Any:
     # Names load on first use: torch and PyG take seconds to import, and `fastregion --help` needs neither.
     if name not in __all__:
         raise AttributeError(f"module 'fastregion' has no attribute {name!r}")
-    for layer in ".metrics", ".graphs", ".refine":
+    for layer in ".metrics", ".graphs", ".refine", ".report":
         module = import_module(layer, __name__)
         if name in module.__all__:
             globals()[name] = getattr(module, name)

@@ -1,4 +1,4 @@
-"""Progress bars, on stderr so that a command's results can be piped."""
+"""Progress bars and notes, on stderr so that a command's results can be piped."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -7,7 +7,29 @@ import rich.progress
 from rich.console import Console
 
 Item = TypeVar("Item")
+_console = Console(stderr=True)
 
 
 def track(items: Iterable[Item], description: str, show: bool = True, total: int | None = None) -> Iterable[Item]:
-    return rich.progress.track(items, description, total, console=Console(stderr=True)) if show else items
+    return rich.progress.track(items, description, total, console=_console) if show else items
+
+
+def printable(text: str) -> str:
+    """A name from a file may hold characters that would steer a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def note(text: str) -> None:
+    _console.out(printable(text), highlight=False)
+
+
+def in_command_terms(error: BaseException) -> str:
+    """The library's errors name keywords, where a command has options."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    for keyword, option in (
+        ("logits=True", "--logits"),
+        ("ignore_index=", "--ignore-index "),
+        ("Pass spacing", "Pass --spacing"),
+    ):
+        text = text.replace(keyword, option)
+    return text.replace("min_size", "--min-size")

@@ -1,6 +1,8 @@
 """The `fastregion` command. Commands import what they need when they run, so that `--help` answers at once."""
 
+import os
 import platform
+from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -8,34 +10,188 @@ from typing import Annotated
 import typer
 from rich.console import Console
 from rich.table import Table
+from typer import Argument, Option
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+from ..atomic import atomic
+from ..progress import in_command_terms, note
+from . import options as shared
+from .options import check_suffix, listed, reading
+
+app = typer.Typer(
+    help="Mend the regions that a segmentation CNN gets wrong.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+RULES = "Classical rules"
 
 
-@app.callback()
-def fastregion() -> None:
-    """Mend the regions that a segmentation CNN gets wrong."""
+class RuleName(StrEnum):
+    KEEP_LARGEST = "keep-largest"
+    REMOVE_SMALL = "remove-small"
+    FILL_HOLES = "fill-holes"
 
 
 @app.command()
 def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The picture to save.")] = Path(
-        "fastregion-demo.png"
-    ),
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    output: Annotated[Path, Option("--output", "-o", help="The picture to save.")] = Path("fastregion-demo.png"),
+    seed: shared.Seed = 0,
 ) -> None:
     """Train a small CNN on generated scenes, fit a refiner, and score both on new scenes."""
-    if output.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
-        raise ValueError(f"{output} must end in .png, .jpg, .pdf or .svg.")
+    check_suffix(output, ".png", ".jpg", ".pdf", ".svg")
     from ..demo import run_demo, save_picture
 
     outcome = run_demo(seed)
     table = Table("", "Dice", "Hausdorff distance (pixels)", title=f"{len(outcome.truth)} unseen scenes")
-    for name, scores in ("CNN alone", outcome.before.mean()), ("Refined", outcome.after.mean()):
-        table.add_row(name, f"{scores['dice']:.3f}", f"{scores['hd']:.1f}")
+    for name, scores in outcome.scores.items():
+        table.add_row(name, f"{scores.mean()['dice']:.3f}", f"{scores.mean()['hd']:.1f}")
     Console().print(table)
     save_picture(outcome, output)
-    typer.echo(f"Saved {output}")
+    note(f"Saved {output}")
+
+
+@app.command()
+def fit(
+    probs: shared.Predictions,
+    labels: shared.Labels,
+    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    validation: Annotated[
+        tuple[Path, Path] | None, Option(metavar="PROBS LABELS", help="Cases to choose on. By default, all take turns.")
+    ] = None,
+    method: Annotated[str, Option(help="auto, or paper for that of Coupeau et al. (2024).")] = "auto",
+    conv: Annotated[str | None, Option(help="The paper's convolution: ec, gcn, graph or gat.")] = None,
+    seed: shared.Seed = 0,
+    device: shared.Device = None,
+    logits: shared.Logits = False,
+    labels_only: shared.LabelsOnly = False,
+    spacing: shared.Spacing = None,
+    values: shared.Values = None,
+    void: shared.Void = None,
+) -> None:
+    """Learn from a few labelled cases what a CNN gets wrong. PROBS may be an nnU-Net model folder."""
+    from ..jobs.fit import fit
+    from ..jobs.running import choose_device
+
+    how = reading(logits, labels_only, spacing, values, void)
+    fit((probs, labels), validation, output, how, choose_device(device), method=method, conv=conv, seed=seed)
+
+
+@app.command()
+def refine(
+    paths: Annotated[list[Path], Argument(metavar="[MODEL] PROBS", help="A fitted model, and a file or a folder.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder, or for one case the file, to write.")],
+    report: shared.Report = None,
+    truth: Annotated[Path | None, Option(help="True label maps, for the scores in the report.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that fastregion did not write.")] = False,
+    device: shared.Device = None,
+    rule: Annotated[RuleName | None, Option(help="Use a rule, and no model.", rich_help_panel=RULES)] = None,
+    classes: Annotated[
+        str | None, Option(help="Labels or names, such as 1,liver. By default, all but 0.", rich_help_panel=RULES)
+    ] = None,
+    pieces: Annotated[int, Option(min=1, help="The regions that keep-largest keeps.", rich_help_panel=RULES)] = 1,
+    min_size: Annotated[int, Option(min=0, help="The pixels that remove-small asks for.", rich_help_panel=RULES)] = 41,
+    fill: Annotated[
+        bool, Option(help="Fill dropped regions from neighbours, or with 0.", rich_help_panel=RULES)
+    ] = True,
+    logits: shared.Logits = False,
+    labels_only: shared.LabelsOnly = False,
+    spacing: shared.Spacing = None,
+    values: shared.Values = None,
+    void: shared.Void = None,
+) -> None:
+    """Write mended label maps. Run it again to go on after an interruption."""
+    if len(paths) != (1 if rule else 2):
+        raise ValueError("give a MODEL and PROBS, or --rule and PROBS.")
+    if classes is not None and rule in (None, RuleName.FILL_HOLES):
+        raise ValueError("--classes goes with --rule keep-largest or --rule remove-small.")
+    if truth is not None and report is None:
+        raise ValueError("--truth goes with --report. For scores alone, use fastregion evaluate.")
+    if report is not None and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise ValueError("a report needs every case. Run once more without torchrun: finished cases are skipped.")
+    check_suffix(report, ".html", ".htm")
+    from ..jobs.refine import Rule, refine
+    from ..jobs.running import Runner, choose_device
+
+    how, where, runner = reading(logits, labels_only, spacing, values, void), choose_device(device), Runner()
+    method = Rule(rule.value, listed(classes, str, "--classes"), pieces, min_size, fill) if rule else paths[0]
+    mender, results = refine(method, paths[-1], output, how, where, overwrite, runner)
+    if report is not None:
+        from ..jobs.evaluate import changes_of, score_folders
+        from ..report.page import write_page
+
+        if truth is None:
+            write_page(report, changes_of(mender, results, runner), None)
+        else:
+            sheet, changes = score_folders(output, truth, paths[-1], how, where, runner, draws=True)
+            write_page(report, changes, sheet)
+        note(f"Saved {report}")
+    runner.finish()
+
+
+@app.command()
+def evaluate(
+    pred: shared.Predictions,
+    labels: shared.Labels,
+    before: Annotated[Path | None, Option(help="Earlier predictions of the same cases, to compare with.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the tables.")] = False,
+    outputs: Annotated[
+        list[Path] | None, Option("--output", "-o", "--csv", help="Write every score to a .csv or .json file.")
+    ] = None,
+    report: shared.Report = None,
+    device: shared.Device = None,
+    logits: shared.Logits = False,
+    labels_only: shared.LabelsOnly = False,
+    spacing: shared.Spacing = None,
+    values: shared.Values = None,
+    void: shared.Void = None,
+) -> None:
+    """Score predictions by case and by class: Dice, IoU and surface distances."""
+    for output in outputs or ():
+        check_suffix(output, ".csv", ".json")
+        if output.name == "dataset.json":
+            raise ValueError(f"{output} would be taken for an input. Choose another name.")
+    check_suffix(report, ".html", ".htm")
+    if report is not None and before is None:
+        raise ValueError("a report shows what changed, so it needs --before.")
+    from ..jobs.evaluate import score_folders
+    from ..jobs.running import Runner, choose_device
+    from ..report.page import write_page
+
+    how, runner = reading(logits, labels_only, spacing, values, void), Runner()
+    sheet, changes = score_folders(pred, labels, before, how, choose_device(device), runner, draws=report is not None)
+    if as_json:
+        typer.echo(sheet.as_json())
+    for table in () if as_json else sheet.tables():
+        Console(width=max(Console().width, 120)).print(table, "")
+    for output in outputs or ():
+        with atomic(output) as draft:  # spreadsheets need the mark to read UTF-8
+            text = sheet.as_json() if output.suffix.lower() == ".json" else sheet.as_csv()
+            draft.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "backslashreplace", newline="")
+    if report is not None:
+        write_page(report, changes, sheet)
+    runner.finish()
+
+
+@app.command()
+def graph(
+    probs: shared.Predictions,
+    output: Annotated[Path, Option("--output", "-o", help="A .png, .svg, .pdf, .json or .npz file, or a folder.")],
+    form: Annotated[str, Option("--format", help="The suffix of the files in a folder.")] = "png",
+    relation: Annotated[str, Option(help="minmax, offset or hausdorff.")] = "minmax",
+    radius: Annotated[float | None, Option(help="Keep only shorter edges, as a share of the diagonal.")] = None,
+    min_size: Annotated[int, Option(min=0, help="A region of fewer pixels gets no node.")] = 41,
+    device: shared.Device = None,
+    logits: shared.Logits = False,
+    labels_only: shared.LabelsOnly = False,
+    spacing: shared.Spacing = None,
+    values: shared.Values = None,
+) -> None:
+    """Write the region graph, as a picture or as data."""
+    from ..jobs.graph import graph
+    from ..jobs.running import choose_device
+
+    how, edges = reading(logits, labels_only, spacing, values), {"relation": relation, "radius": radius}
+    graph(probs, output, form, how, choose_device(device), min_size=min_size, **edges)
 
 
 @app.command()
@@ -51,5 +207,6 @@ def info() -> None:
 def main() -> None:
     try:
         app()
-    except (ValueError, OSError) as error:
-        raise SystemExit(f"Error: {error}") from None
+    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
+        note(f"Error: {in_command_terms(error)}")
+        raise SystemExit(1) from None

@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
+from torch_geometric.data import Data
 
 from ..atomic import PathLike, atomic
 from ..graphs import find_regions
 from ..metrics import Scores, evaluate
-from ..refine import Refiner
-from ..report.picture import draw_labels, draw_nodes
+from ..refine import Refiner, keep_largest
+from ..report.picture import draw_graph, draw_labels
 from .network import train_network
 from .scenes import CLASSES, make_scenes
 
@@ -23,8 +24,7 @@ class Outcome(NamedTuple):
     logits: Tensor
     refined: Tensor
     truth: Tensor
-    before: Scores
-    after: Scores
+    scores: dict[str, Scores]
 
 
 def run_demo(seed: int = 0) -> Outcome:
@@ -37,13 +37,14 @@ def run_demo(seed: int = 0) -> Outcome:
         images, truth = make_scenes(TEST_SCENES, rng)
         logits = cnn(images)
     refined = refiner(logits)
-    before, after = (evaluate(labels, truth, num_classes=CLASSES) for labels in (logits.argmax(1), refined))
-    return Outcome(images, logits, refined, truth, before, after)
+    maps = {"CNN alone": logits.argmax(1), "Keep largest": keep_largest(logits, logits=True), "Refined": refined}
+    scores = {name: evaluate(labels, truth, num_classes=CLASSES) for name, labels in maps.items()}
+    return Outcome(images, logits, refined, truth, scores)
 
 
 def save_picture(outcome: Outcome, path: PathLike, rows: int = 3) -> None:
     """Draw the test scenes on which the CNN did worst, whatever the refiner made of them."""
-    worst = outcome.before.hd[:, 1:].nanmean(1).topk(rows).indices.tolist()
+    worst = outcome.scores["CNN alone"].hd[:, 1:].nanmean(1).topk(rows).indices.tolist()
     figure = Figure((11, 2.3 * rows), layout="constrained")
     for at, row in zip(worst, figure.subplots(rows, 5), strict=True):
         regions = find_regions(outcome.logits[at : at + 1], logits=True, min_size=1)
@@ -51,10 +52,8 @@ def save_picture(outcome: Outcome, path: PathLike, rows: int = 3) -> None:
         row[0].imshow(outcome.images[at, 0], cmap="gray")
         row[0].set_axis_off()
         draw_labels(row[1], labels)
-        draw_labels(row[2], labels, brightness=0.45)
-        draw_nodes(
-            row[2], regions.pos.numpy(), regions.pred.numpy(), regions.area.numpy(), regions.touching()[0].numpy()
-        )
+        graph = Data(pred=regions.pred, area=regions.area, edge_index=regions.touching()[0])
+        draw_graph(row[2], labels, graph, regions.pos.numpy())
         draw_labels(row[3], outcome.refined[at].numpy())
         draw_labels(row[4], outcome.truth[at].numpy())
     figure.suptitle(f"The {rows} of {len(outcome.truth)} unseen scenes on which the CNN did worst")

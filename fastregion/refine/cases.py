@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..graphs import Regions, find_regions
 from ..inputs.arrays import ArrayLike, as_tensor, label_map_ndim
+from ..inputs.orientation import Turn, read_orientation
 from ..inputs.spacing import SpacingLike, as_numbers, count_steps, has_affine, own_spacing, read_spacing
 from .task import Task
 
@@ -38,6 +40,7 @@ class Cases:
         logits: bool,
         num_classes: int | None,
         ignore_index: int | None,
+        orientation: str | Sequence[str | None] | None = None,
     ) -> None:
         self.places = _places(training, "training")
         self.training_count = len(self.places)
@@ -64,7 +67,13 @@ class Cases:
             if validation is not None and 1 < self.training_count == len(np.atleast_2d(as_numbers(spacing))):
                 raise ValueError("spacing has a row for each training case. Add one for each validation case.")
             self.spacing = read_spacing(spacing, len(self), ndim)[:, 3 - ndim :]
-        self.task = Task(kind, classes, ndim, "unused" if spacing is None else "required")
+        self.orientations = [orientation] * len(self) if isinstance(orientation, str | None) else orientation
+        if len(self.orientations) != len(self):
+            raise ValueError(f"orientation has {len(self.orientations)} entries, but there are {len(self)} cases.")
+        # A MetaTensor that was given no affine has the identity, which says nothing.
+        is_placed = has_affine(first) and not torch.equal(first.affine, torch.eye(len(first.affine)).to(first.affine))
+        letters = read_orientation(self.orientations[0], first if is_placed else None, ndim)
+        self.task = Task(kind, classes, ndim, "unused" if spacing is None else "required", letters)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -83,7 +92,12 @@ class Cases:
         spacing = own_spacing(sample, task.ndim) if self.spacing is None else self.spacing[index]
         if has_affine(sample) and task.spacing != "required":
             self.task = task._replace(spacing="optional" if spacing is None else "required")
-        return Case(name, batch, as_tensor(truth, f"the truth of {name}")[None], self.options | {"spacing": spacing})
+        truth = as_tensor(truth, f"the truth of {name}")[None]
+        turn = Turn.between(read_orientation(self.orientations[index], sample, task.ndim), task.orientation, task.ndim)
+        if not turn.is_none and truth.ndim > task.ndim:
+            batch, truth = turn.apply(batch), turn.apply(truth)
+            spacing = None if spacing is None else spacing.reshape(-1)[list(turn.order)]
+        return Case(name, batch, truth, self.options | {"spacing": spacing})
 
 
 def _places(pair: tuple[Samples, Samples], split: str) -> list[tuple[str, tuple[Samples, Samples], int]]:

@@ -1,7 +1,6 @@
 """`Refiner`."""
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +11,9 @@ from ..atomic import PathLike
 from ..graphs import Regions
 from ..inputs.arrays import ArrayLike, is_list
 from ..inputs.options import whole
+from ..inputs.orientation import Turn
 from ..inputs.spacing import SpacingLike
+from ..progress import note
 from . import storage
 from .auto.classifier import AutoClassifier
 from .auto.fit import fit_auto
@@ -42,11 +43,13 @@ class Refiner(nn.Module):
     Attributes:
         task: The kind of input, the classes, the axes and the use of spacing that it was fitted with.
         summary: What `fit` chose, and how the choices scored on held-out cases.
+        legend: The label values and class names of the files, if the `fit` command made it.
     """
 
     def __init__(self, method: str, task: Task, classifier: Classifier, summary: dict[str, Any]) -> None:
         super().__init__()
         self.method, self.task, self.classifier, self.summary = method, task, classifier, summary
+        self.legend: dict[str, Any] = {}
 
     @classmethod
     def fit(
@@ -62,6 +65,7 @@ class Refiner(nn.Module):
         logits: bool = False,
         num_classes: int | None = None,
         ignore_index: int | None = None,
+        orientation: str | Sequence[str | None] | None = None,
         progress: bool = True,
     ) -> Self:
         """Learn from a few labelled cases which regions a CNN gets wrong.
@@ -78,6 +82,8 @@ class Refiner(nn.Module):
             logits: The outputs are logits.
             num_classes: The outputs are label maps with this many classes.
             ignore_index: A void label in `truths`.
+            orientation: The side that each spatial axis runs toward, such as "RAS", for all cases or for each. None is
+                a MetaTensor's own. Cases, and later batches, are turned to that of the first case.
             progress: Show progress, and what was chosen, on stderr.
         """
         if method not in CLASSIFIERS:
@@ -87,45 +93,80 @@ class Refiner(nn.Module):
         # Graphs are small, so training is on the CPU, where it repeats exactly, whatever modes the caller has set.
         with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
             torch.default_generator.manual_seed(whole(seed, "seed", 0, 2**63 - 1))
-            cases = Cases((probs, truths), validation, spacing, logits, num_classes, ignore_index)
+            cases = Cases((probs, truths), validation, spacing, logits, num_classes, ignore_index, orientation)
             fitted = fit_auto(cases, progress) if method == "auto" else fit_paper(cases, conv or "ec", progress)
         classifier, summary = fitted
         if progress:
-            print(summary["text"], file=sys.stderr)
+            note(summary["text"])
         return cls(method, cases.task, classifier, summary).eval()
 
     @torch.compiler.disable
-    def forward(self, batch: ArrayLike, *, spacing: SpacingLike = None, logits: bool | None = None) -> Any:
-        """Give int64 (B, *spatial) labels, in place of `batch.argmax(1)`. A list gives a list.
+    def forward(
+        self,
+        batch: ArrayLike,
+        *,
+        spacing: SpacingLike = None,
+        logits: bool | None = None,
+        orientation: str | None = None,
+        dtype: torch.dtype = torch.int64,
+    ) -> Any:
+        """Give (B, *spatial) labels, in place of `batch.argmax(1)`. A list gives a list.
 
         Args:
-            batch: What `build_graphs` takes, in the orientation used to fit.
+            batch: What `build_graphs` takes.
             spacing: As in `build_graphs`. It is needed if the refiner was fitted with spacing, and else not used.
             logits: None is as in `fit`.
+            orientation: The side that each spatial axis runs toward, such as "RAS". None is a MetaTensor's own, and
+                else that used to fit. It is not used if the refiner was fitted without one.
+            dtype: An integer dtype for the labels.
         """
         if is_list(batch) and not batch:
             return []
-        regions, labels, _ = self._decide(batch, spacing, logits)
-        return regions.relabel(labels)
+        turns = self.task.turns(batch, orientation)
+        regions, labels, _ = self._decide(batch, spacing, logits, turns)
+        maps = regions.relabel(labels.to(dtype))
+        if not turns:
+            return maps
+        maps = [turn.back().apply(one) for one, turn in zip(maps, turns, strict=True)]
+        return maps if is_list(batch) else torch.stack(maps)
 
-    def explain(self, batch: ArrayLike, *, spacing: SpacingLike = None, logits: bool | None = None) -> list[Change]:
+    def explain(
+        self,
+        batch: ArrayLike,
+        *,
+        spacing: SpacingLike = None,
+        logits: bool | None = None,
+        orientation: str | None = None,
+    ) -> list[Change]:
         """List the regions that a call with the same arguments changes, by sample and then from the largest."""
         if is_list(batch) and not batch:
             return []
-        regions, labels, confidence = self._decide(batch, spacing, logits)
+        turns = self.task.turns(batch, orientation)
+        regions, labels, confidence = self._decide(batch, spacing, logits, turns)
         regions = regions.beside_engine()
         pos = regions.pos / regions.spacing[regions.batch]
         columns = regions.batch, regions.area, pos, regions.box, regions.pred, labels, confidence
-        rows = zip(*(column[labels != regions.pred].tolist() for column in columns), strict=True)
-        changes = [
-            Change(sample, area, tuple(pos), tuple(map(slice, *box)), *verdict)
-            for sample, area, pos, box, *verdict in rows
-        ]
+        changes = []
+        for sample, area, pos, box, *verdict in zip(
+            *(column[labels != regions.pred].tolist() for column in columns), strict=True
+        ):
+            if turns:
+                shape = regions.parts[sample].runs.shape[-self.task.ndim :]
+                pos, *box = (
+                    turns[sample].back().place(point, shape, end) for point, end in ((pos, 1), (box[0], 0), (box[1], 0))
+                )
+            changes.append(
+                Change(
+                    sample, area, tuple(pos), tuple(slice(*sorted(ends)) for ends in zip(*box, strict=True)), *verdict
+                )
+            )
         return sorted(changes, key=lambda change: (change.sample, -change.area))
 
     @torch.no_grad()
-    def _decide(self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None) -> tuple[Regions, Tensor, Tensor]:
-        regions = self.task.find(batch, spacing, logits, **self.classifier.rules)
+    def _decide(
+        self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None, turns: list[Turn]
+    ) -> tuple[Regions, Tensor, Tensor]:
+        regions = self.task.find(batch, spacing, logits, turns, **self.classifier.rules)
         worked_on = regions.beside_engine()
         if next(chain(self.buffers(), self.parameters())).device != worked_on.device:
             with torch.inference_mode(False):
@@ -142,7 +183,7 @@ class Refiner(nn.Module):
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, whole or not at all."""
         settings = {"method": self.method, "task": self.task._asdict(), "classifier": self.classifier.settings}
-        storage.write(path, settings | {"summary": self.summary}, self.classifier.state_dict())
+        storage.write(path, settings | {"summary": self.summary, "legend": self.legend}, self.classifier.state_dict())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -152,7 +193,9 @@ class Refiner(nn.Module):
         with torch.device("meta"):  # no random weights are drawn, only to be replaced
             classifier = CLASSIFIERS[settings["method"]](task.classes, task.ndim, **settings["classifier"])
         classifier.load_state_dict(tensors, assign=True)
-        return cls(settings["method"], task, classifier, settings["summary"]).eval()
+        refiner = cls(settings["method"], task, classifier, settings["summary"])
+        refiner.legend = settings["legend"]
+        return refiner.eval()
 
     def extra_repr(self) -> str:
         return f"method={self.method!r}, {self.task}"

@@ -6,7 +6,8 @@ import torch
 
 from ..graphs import Regions, find_regions
 from ..inputs.arrays import ArrayLike, is_list, sample_shape
-from ..inputs.spacing import SpacingLike, has_affine
+from ..inputs.orientation import Turn, read_orientation
+from ..inputs.spacing import SpacingLike, has_affine, read_spacing
 
 
 class Task(NamedTuple):
@@ -15,8 +16,19 @@ class Task(NamedTuple):
     ndim: int
     # "required"; "optional" after MetaTensors of spacing 1; "unused" if sizes were learnt in pixels of unknown size.
     spacing: str
+    orientation: str | None  # such as "RAS", if the cases had one
 
-    def find(self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None, **rules: Any) -> Regions:
+    def turns(self, batch: ArrayLike, orientation: str | None) -> list[Turn]:
+        """Give the turn that brings each sample into the orientation used to fit, or none if no sample needs one."""
+        if self.orientation is None or (orientation is None and not has_affine(batch)):
+            return []
+        own = [read_orientation(orientation, sample, self.ndim) for sample in batch]
+        turns = [Turn.between(letters, self.orientation, self.ndim) for letters in own]
+        return [] if all(turn.is_none for turn in turns) else turns
+
+    def find(
+        self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None, turns: list[Turn], **rules: Any
+    ) -> Regions:
         """Find the regions of a batch that is to be refined."""
         if self.spacing == "required" and spacing is None and not has_affine(batch):
             raise ValueError("this refiner was fitted with spacing, so it needs the batch's. Pass spacing.")
@@ -29,6 +41,10 @@ class Task(NamedTuple):
                 f"batch has samples of shape {shape}, but this refiner was fitted on {self.kind} with {self.classes} "
                 f"classes and {self.ndim} spatial axes. The batch axis comes first, then the channels."
             )
+        if turns:
+            sizes = read_spacing(spacing, len(turns), self.ndim, batch)[:, 3 - self.ndim :]
+            spacing = [own[list(turn.order)] for own, turn in zip(sizes, turns, strict=True)]
+            batch = [turn.apply(sample) for sample, turn in zip(batch, turns, strict=True)]
         is_label_map = self.kind == "labels" and shape[0] == 1 and not logits
         regions = find_regions(
             batch,

@@ -1,1 +1,5 @@
-"""Pictures and tables."""
+"""Pictures, tables and the HTML page."""
+
+from .picture import plot_graph
+
+__all__ = ["plot_graph"]

@@ -1,17 +1,20 @@
 """Drawing label maps and region graphs with Matplotlib."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from numpy.typing import NDArray
+from torch_geometric.data import Data
 
-# Class 0 is dark, and the next ten are the strong colours of tab20, before its pale ones.
-_COLOURS = np.array([(0.1, 0.1, 0.12), *colormaps["tab20"](np.r_[0:20:2, 1:20:2])[:, :3]])
+from ..inputs.arrays import ArrayLike, as_tensor
+from ..inputs.spacing import SpacingLike, read_spacing
+from .colours import colours
 
-
-def colours(labels: NDArray[np.integer]) -> NDArray[np.float64]:
-    return _COLOURS[np.where(labels == 0, 0, 1 + (labels.astype(np.int64) - 1) % (len(_COLOURS) - 1))]
+MAX_NAMES = 30  # in the key
 
 
 def draw_labels(axes: Axes, labels: NDArray[np.integer], brightness: float = 1) -> None:
@@ -19,15 +22,52 @@ def draw_labels(axes: Axes, labels: NDArray[np.integer], brightness: float = 1) 
     axes.set_axis_off()
 
 
-def draw_nodes(
-    axes: Axes,
-    pos: NDArray[np.floating],
-    pred: NDArray[np.integer],
-    area: NDArray[np.integer],
-    pairs: NDArray[np.integer],
-) -> None:
-    """Draw nodes at their (row, column) places, sized by area, and the (2, E) edges between them."""
-    points = pos[:, ::-1]
-    axes.add_collection(LineCollection(list(points[pairs.T]), colors="white", linewidths=0.6, alpha=0.5))
-    sizes = 12 + 110 * np.sqrt(area / area.max(initial=1))
-    axes.scatter(points[:, 0], points[:, 1], sizes, colours(pred), edgecolors="white", linewidths=0.8, zorder=3)
+def draw_graph(axes: Axes, labels: NDArray[np.integer], graph: Data, pos: NDArray[np.floating]) -> None:
+    """Draw nodes at their (row, column) places in pixels, sized by area, over dimmed labels."""
+    draw_labels(axes, labels, brightness=0.5)
+    pairs, area, points = graph.edge_index.numpy(force=True), graph.area.numpy(force=True), pos[:, ::-1]
+    lines = points[np.unique(np.sort(pairs, 0), axis=1).T]
+    axes.add_collection(
+        LineCollection(list(lines), colors="white", linewidths=0.6, alpha=min(0.6, 4 / np.sqrt(len(lines) + 1)))
+    )
+    sizes, fills = 14 + 110 * np.sqrt(area / area.max(initial=1)), colours(graph.pred.numpy(force=True))
+    axes.scatter(points[:, 0], points[:, 1], sizes, fills, edgecolors="white", linewidths=0.8, zorder=3)
+
+
+def plot_graph(
+    labels: ArrayLike, graph: Data, *, spacing: SpacingLike = None, names: Sequence[str] | None = None
+) -> Figure:
+    """Draw one sample's graph over its labels. A volume gets a slice across each axis, with every node projected on it.
+
+    Args:
+        labels: The (*spatial) label map.
+        graph: Its graph, such as `build_graphs(batch)[0]`.
+        spacing: What `build_graphs` was given.
+        names: Of the classes, for the key.
+    """
+    array, ndim = as_tensor(labels, "labels").numpy(force=True).astype(np.int32), graph.pos.shape[1]
+    if array.ndim != ndim or getattr(graph, "num_graphs", 1) != 1:
+        raise ValueError(f"labels has shape {array.shape}, but must be one sample's {ndim}D label map, with its graph.")
+    steps = read_spacing(spacing, 1, ndim, labels)[0, 3 - ndim :]
+    pos = graph.pos.numpy(force=True) / steps
+    figure = Figure((7, 6) if ndim == 2 else (14, 5), layout="constrained")
+    for axis, axes in enumerate(figure.subplots(1, 1 if ndim == 2 else 3, squeeze=False)[0]):
+        plane, kept = array, [0, 1]
+        if ndim == 3:
+            planes, kept = np.moveaxis(array, axis, 0), [other for other in range(3) if other != axis]
+            index = max(
+                range(len(planes)),
+                key=lambda at: (np.count_nonzero(np.bincount(planes[at].ravel())), np.count_nonzero(planes[at])),
+            )
+            plane = planes[index]
+            axes.set_title(f"axis {axis}, slice {index}")
+        draw_graph(axes, plane, graph, pos[:, kept])
+        axes.set_aspect(steps[kept[0]] / steps[kept[1]])
+    shown = np.unique(graph.pred.numpy(force=True))[:MAX_NAMES]
+    texts = [str(label) if names is None else names[label] for label in shown]
+    key = figure.legend(
+        [Patch(color=colour) for colour in colours(shown)], texts, loc="outside right center", frameon=False
+    )
+    for text in key.get_texts():
+        text.set_parse_math(False)  # a name with dollars stays text
+    return figure

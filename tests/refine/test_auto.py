@@ -110,7 +110,7 @@ def test_a_rule_is_used_where_it_is_enough():
 
     refiner = fr.Refiner.fit(*binary(0, 3), logits=True, ignore_index=255)
     logits, truths = binary(1, 5)
-    assert refiner.summary["choice"] == "keep largest"
+    assert refiner.summary["choice"] == "keep largest, fill"
     assert torch.equal(refiner(logits), truths.clamp(max=1).long())
     assert torch.equal(refiner(logits.sigmoid(), logits=False), refiner(logits))
 

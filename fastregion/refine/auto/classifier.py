@@ -17,8 +17,8 @@ NO_CHANGE, GNN = "no change", "GNN"
 # dropped regions their neighbours' class rather than 0.
 RULES = {
     NO_CHANGE: (False, False, False, False),
-    "keep largest": (True, False, False, False),
     "keep largest, fill": (True, False, False, True),
+    "keep largest": (True, False, False, False),
     "remove small, fill": (False, True, False, True),
     "keep largest, remove small, fill": (True, True, False, True),
     "keep largest, remove small, fill holes": (True, True, True, True),

@@ -8,6 +8,7 @@ from ..scene import Scene, leaders, total
 from .prior import Prior
 
 ALWAYS = 0.9  # a class in this share of the cases is taken to be in all
+SURE = 0.5  # the belief that a second piece needs to stay, in a class with no limit on pieces
 LEAST_HOPE = 0.002  # a missing class costs so much that even an unlikely region is worth trying
 
 
@@ -17,7 +18,7 @@ def decide(scene: Scene, beliefs: Tensor, prior: Prior) -> Tensor:
     labels = _restore_missing(scene, labels, beliefs, prior)
     pieces, weights = find_pieces(scene, labels), scene.volume * beliefs.gather(1, labels[:, None])[:, 0]
     mass, volume = (total(values, pieces, len(pieces)) for values in (weights, scene.volume))
-    places, is_doubtful = ranks(mass, scene.groups(labels))[pieces], (mass < volume / 2)[pieces]
+    places, is_doubtful = ranks(mass, scene.groups(labels))[pieces], (mass < SURE * volume)[pieces]
     dropped = is_surplus(places, prior.limit[labels]) | (is_doubtful & (places > 0) & (labels > 0))
     return fill_from_neighbours(scene, labels, dropped, frame=True, odds=beliefs + 1e-3)
 

@@ -1,0 +1,1 @@
+"""Files and folders of predictions and labels."""

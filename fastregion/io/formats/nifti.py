@@ -1,0 +1,40 @@
+"""NIfTI, through nibabel."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...extras import need
+from ..image import Array, Grid, Image, check_fits
+
+nibabel = need("nibabel", "files")
+MILLIMETRES = {"meter": 1000, "micron": 0.001}
+
+
+def read(path: Path) -> Image:
+    image = nibabel.load(path, mmap=False)
+    header, stored = image.header, image.dataobj
+    check_fits(image.shape, stored.dtype if (stored.slope, stored.inter) == (1, 0) else np.float64)
+    array, ndim = np.asanyarray(stored).T, min(image.ndim, 3)
+    array = array.squeeze(tuple(axis for axis in range(array.ndim - ndim) if array.shape[axis] == 1))
+    unit = MILLIMETRES.get(header.get_xyzt_units()[0], 1)
+    if header["sform_code"] or header["qform_code"]:
+        directions = image.affine[:3, :ndim][:, ::-1] * unit
+        grid = Grid(np.linalg.norm(directions, axis=0), directions, image.affine[:3, 3] * unit)
+    else:
+        grid = Grid(np.array(header.get_zooms()[:ndim][::-1], np.float64) * unit)
+    return Image(array, grid, header, is_reversed=True)
+
+
+def write(path: Path, labels: Array, header: Any) -> None:
+    if header is None:
+        nibabel.Nifti1Image(labels, np.eye(4), dtype=labels.dtype).to_filename(path)
+        return
+    kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
+    shape, header = header.get_data_shape(), header.copy()
+    if labels.size == np.prod(shape):
+        labels = labels.reshape(shape[::-1])
+    if labels.dtype != header.get_data_dtype() or labels.size != np.prod(shape):  # these described other values
+        header["cal_min"] = header["cal_max"] = header["intent_code"] = 0
+    kind(labels.T, None, header, dtype=labels.dtype).to_filename(path)

@@ -1,0 +1,43 @@
+"""TIFF, through tifffile. Spacing comes from ImageJ's header, or from the CASE.json that nnU-Net writes beside it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...extras import need
+from ..image import Array, Grid, Image, NotACaseError, check_fits
+
+tifffile = need("tifffile", "files")
+
+
+def read(path: Path) -> Image:
+    with tifffile.TiffFile(path) as file:
+        series, page, imagej = file.series[0], file.pages[0], file.imagej_metadata or {}
+        check_fits((len(file.series), *series.shape), series.dtype)
+        array, axes = series.asarray(), series.axes
+        if len(file.series) > 1 and all(other.shape == series.shape for other in file.series):  # saved page by page
+            array, axes = np.stack([other.asarray() for other in file.series]), "Z" + axes
+        header = {"resolution": page.resolution, "resolutionunit": page.resolutionunit, "colormap": page.colormap}
+        header["compression"] = None if page.compression == 1 else "zlib"
+    if axes.endswith("S") and array.dtype.kind != "f" and file.shaped_metadata is None:
+        raise NotACaseError("is a colour picture. Save label maps as grey or palette TIFF, a number for each class.")
+    if "C" in axes:
+        array = np.moveaxis(array, axes.index("C"), 0)
+    spacing = None
+    if "unit" in imagej or "spacing" in imagej:
+        header |= {"imagej": True, "metadata": {key: imagej[key] for key in ("spacing", "unit") if key in imagej}}
+        spacing = [imagej.get("spacing", 1), *(1 / step for step in page.resolution[::-1])][
+            -len(axes.replace("C", "")) :
+        ]
+    elif (beside := path.with_suffix(".json")).is_file():
+        spacing = json.loads(beside.read_bytes()).get("spacing")
+    return Image(array, None if spacing is None else Grid(np.array(spacing, np.float64)), header)
+
+
+def write(path: Path, labels: Array, header: dict[str, Any] | None) -> None:
+    header = dict(header or {})
+    if header.get("imagej"):
+        header["metadata"] = header["metadata"] | {"axes": "ZYX"[-labels.ndim :]}
+    tifffile.imwrite(path, labels, photometric="minisblack" if header.get("colormap") is None else "palette", **header)

@@ -1,0 +1,81 @@
+"""Label values in files, such as 0, 17 and 53, and the classes 0, 1 and 2 that stand for them."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from .image import Array
+
+USUAL_VOID = 255
+
+
+def values_in(labels: Array) -> set[int]:
+    flat = labels.ravel("K")
+    return set(map(int, np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]))))  # few pixels start a run
+
+
+def _is_mask(values: Collection[int]) -> bool:
+    return set(values) <= {0, 1} or set(values) <= {0, 255}
+
+
+class Legend(NamedTuple):
+    values: tuple[int, ...]  # of each class; the first is background
+    names: dict[int, str]
+
+    def name(self, value: int) -> str:
+        return self.names.get(value, str(value))
+
+    def for_file(self, present: set[int]) -> "Legend":
+        """A mask is a mask, whether it is saved as 0 and 1 or as 0 and 255."""
+        is_mask = len(self.values) == 2 and _is_mask(self.values) and _is_mask(present) and any(present)
+        return self._replace(values=(0, max(present))) if is_mask else self
+
+    @property
+    def is_plain(self) -> bool:
+        return self.values == tuple(range(len(self.values)))
+
+    @property
+    def dtype(self) -> type:
+        """Holds each class, and one more for void."""
+        return np.uint8 if len(self.values) < 256 else np.int32
+
+    def encode(self, labels: Array, present: set[int], void: int | None = None) -> Array:
+        """Give classes. Void becomes the number of classes, and a value that the legend lacks becomes 0."""
+        if self.is_plain and void not in present and present <= set(self.values):
+            return labels.astype(self.dtype, copy=False)
+        classes = {value: label for label, value in enumerate(self.values)} | {void: len(self.values)}
+        if min(present) >= 0 and max(present) < 2**16:
+            return np.array([classes.get(value, 0) for value in range(max(present) + 1)], self.dtype).take(labels)
+        known = sorted(present)
+        return np.array([classes.get(value, 0) for value in known], self.dtype)[np.searchsorted(known, labels)]
+
+    def decode(self, classes: Array, dtype: np.dtype) -> Array:
+        """Give values, in `dtype` if that can hold them."""
+        values = np.array(self.values)
+        if (values.astype(dtype) != values).any():
+            dtype = np.result_type(dtype, *map(np.min_scalar_type, self.values))
+        return classes.astype(dtype, copy=False) if self.is_plain else values.astype(dtype).take(classes)
+
+
+def infer_values(predicted: set[int], true: set[int], named: set[int], channels: int | None) -> tuple[int, ...]:
+    """Choose the label values from those seen in predictions and truths. `channels` is None for label maps."""
+    if _is_mask(predicted) and _is_mask(true) and (channels or len(named)) <= 2:
+        return 0, max(true | {1})
+    values = {0} | predicted | true | named
+    may_be_void = {value for value in true - predicted - named if value < 0}
+    if USUAL_VOID in true - predicted - named and (channels is None or max(values - {USUAL_VOID}) < channels):
+        may_be_void.add(USUAL_VOID)
+    if may_be_void:
+        raise ValueError(
+            f"the labels hold {min(may_be_void)}, which no prediction does. If it marks void, pass "
+            f"--ignore-index {min(may_be_void)}. If it is a class, list every label with --values."
+        )
+    if channels is not None and max(values) < channels:
+        return tuple(range(channels))
+    if channels is not None and len(values) != channels:
+        raise ValueError(
+            f"the predictions have {channels} classes, but the labels hold {sorted(values)}. Give each channel's label "
+            "with --values, or name a void label with --ignore-index."
+        )
+    return 0, *sorted(values - {0})

@@ -1,0 +1,96 @@
+"""`fastregion fit`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from ..io.folders import Source
+from ..io.formats import suffix_of
+from ..io.results import check_apart
+from ..progress import note
+from ..refine import Refiner
+from .pairs import Pairs, given_spacing
+from .running import Reading, Runner, on_device
+
+
+@dataclass
+class _Lazy:
+    """One side of some cases, as a sequence that reads them on demand."""
+
+    sources: list[Source]
+    load: Callable[[Source], Any]
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.load(self.sources[index])
+
+
+class _Facts(NamedTuple):
+    spacing: Sequence[float] | None
+    orientation: str | None
+
+
+def fit(
+    training: tuple[Path, Path],
+    validation: tuple[Path, Path] | None,
+    output: Path,
+    reading: Reading,
+    device: torch.device,
+    **options: Any,
+) -> None:
+    if suffix_of(output) or output.is_dir():
+        raise ValueError(f"{output} cannot be the model's file. Name one such as refiner.safetensors.")
+    output.absolute().parent.mkdir(parents=True, exist_ok=True)  # fails now, not after the work
+    runner = Runner()
+    pairs = Pairs([training] if validation is None else [training, validation], reading, runner)
+    check_apart([output], pairs.files)
+    legend = pairs.legend
+
+    def check(source: Source) -> _Facts:
+        pred = pairs.load(source).pred
+        if pred.channels != pairs.channels:
+            raise ValueError("some cases have probabilities and some only labels. Pass --labels-only to fit on labels.")
+        pred.classes(legend)  # finds NaN now, when the case can still be left out
+        # Only the prediction's own header counts, since that is all that `refine` will have.
+        if pred.grid is None:
+            return _Facts(given_spacing(reading, pred), None)
+        return _Facts(pred.grid.spacing.tolist(), pred.grid.orientation)
+
+    facts = dict(runner.each(check, pairs.sources, "Checking cases"))
+    spacing, orientation = ([case[column] for case in facts.values()] for column in range(2))
+    if None in spacing and any(spacing):
+        raise ValueError("some predictions have a header with spacing and some do not. Pass --spacing for those.")
+
+    @lru_cache(maxsize=1)
+    def load(source: Source) -> tuple[Any, Any]:
+        pred, truth, _ = pairs.load(source)
+        array = pred.classes(legend) if pred.kind == "labels" else pred.array
+        if pred.kind == "logits":  # cases may differ in kind, and a refiner takes either
+            tensor = torch.from_numpy(array.astype("float32"))
+            array = (tensor.softmax(0) if len(tensor) > 1 else tensor.sigmoid()).numpy()
+        return on_device(array, device), on_device(truth, device)
+
+    def sides(sources: list[Source]) -> tuple[Any, Any]:
+        return _Lazy(sources, lambda source: load(source)[0]), _Lazy(sources, lambda source: load(source)[1])
+
+    first = set(pairs.by_place[0])
+    held_out = [source for source in facts if source not in first]
+    refiner = Refiner.fit(
+        *sides([source for source in facts if source in first]),
+        validation=None if validation is None else sides(held_out),
+        spacing=spacing if all(spacing) else None,
+        orientation=orientation,
+        num_classes=len(legend.values) if pairs.channels is None else None,
+        ignore_index=None if pairs.void is None else len(legend.values),
+        **options,
+    )
+    refiner.legend = {"values": legend.values, "names": list(legend.names.items())}
+    refiner.save(output)
+    note(f"Saved {output}")
+    runner.finish()

@@ -1,0 +1,57 @@
+"""`fastregion graph`."""
+
+import json
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..atomic import atomic
+from ..graphs import build_graphs
+from ..io.folders import Source, find_sources, read_dataset
+from ..io.results import check_apart
+from ..progress import note
+from ..report import plot_graph
+from .pairs import given_spacing
+from .refine import read_alone
+from .running import Reading, Runner, on_device
+
+FORMATS = ("png", "svg", "pdf", "json", "npz")
+_drawing = threading.Lock()  # Matplotlib is not safe in threads
+
+
+def graph(predictions: Path, output: Path, form: str, reading: Reading, device: torch.device, **options: Any) -> None:
+    sources = find_sources(predictions, reading.labels_only)
+    dataset, runner = read_dataset(sources[0]), Runner()
+    if output.suffix and not output.is_dir():
+        if len(sources) > 1:
+            raise ValueError(f"{predictions} has several cases, so the output must be a folder, but is {output}.")
+        paths, form = {sources[0]: output}, output.suffix[1:].lower()
+    else:
+        paths = {source: output / f"{source.name}.graph.{form}" for source in sources}
+    if form not in FORMATS:
+        raise ValueError(f"a graph cannot be written as {form}. Choose one of {', '.join(FORMATS)}.")
+    check_apart(paths.values(), [path for source in sources for path in source.files])
+
+    def work(source: Source) -> None:
+        pred, legend = read_alone(source, reading, dataset)
+        pred = pred.as_shown()
+        labels, spacing = pred.classes(legend), pred.grid.spacing if pred.grid else given_spacing(reading, pred)
+        kind = {"num_classes": len(legend.values)} if pred.kind == "labels" else {"logits": pred.kind == "logits"}
+        batch = on_device((labels[None] if pred.kind == "labels" else pred.array)[None], device)
+        data = build_graphs(batch, spacing=spacing, **kind | options)[0].cpu()
+        arrays = {name: field.numpy() for name, field in data.items()} | {"values": np.array(legend.values)}
+        with atomic(paths[source]) as draft, draft.open("wb") as file:
+            if form == "npz":
+                np.savez(file, **arrays)
+            elif form == "json":
+                file.write(json.dumps({name: array.tolist() for name, array in arrays.items()}).encode())
+            else:
+                with _drawing:
+                    names = list(map(legend.name, legend.values))
+                    plot_graph(labels, data, spacing=spacing, names=names).savefig(file, format=form, dpi=120)
+
+    note(f"Wrote {len(list(runner.each(work, sources, 'Building graphs')))} graphs to {output}")
+    runner.finish()

@@ -1,0 +1,100 @@
+"""Predictions paired with true labels, for fitting and for scoring."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from ..io.folders import Source, check_no_overlaps, find_sources, pair_sources, read_dataset
+from ..io.image import Array
+from ..io.legend import Legend, infer_values
+from ..io.maps import Map, lay_on, read_map, read_prediction
+from .running import Reading, Runner
+
+
+class Pair(NamedTuple):
+    pred: Map
+    truth: Array  # classes, lying as the prediction does; void is the number of classes
+    spacing: Array | tuple[float, ...] | None  # as given, or from either header
+
+
+class _Survey(NamedTuple):
+    channels: int | None
+    earlier_channels: int | None
+    predicted: set[int]
+    true: set[int]
+
+
+def _partners(predictions: Path, others: Path, reading: Reading, what: str) -> dict[Source, Source]:
+    sources = find_sources(predictions, reading.labels_only)
+    partners = find_sources(others, reading.labels_only or what == "labels")
+    if predictions.is_file() and others.is_file():
+        return {sources[0]: partners[0]}
+    return pair_sources(sources, partners, what)
+
+
+class Pairs:
+    """Reads every case once, to learn the label values and to leave out the cases that cannot be read.
+
+    `places` are pairs of predictions and labels. `also` holds earlier predictions of the first of them.
+    """
+
+    def __init__(
+        self, places: list[tuple[Path, Path]], reading: Reading, runner: Runner, also: Path | None = None
+    ) -> None:
+        self.reading = reading
+        self.by_place = [_partners(*place, reading, "labels") for place in places]
+        self.truths = {source: truth for partners in self.by_place for source, truth in partners.items()}
+        self.earlier = {} if also is None else _partners(places[0][0], also, reading, "earlier prediction")
+        sources = [source for source in self.truths if also is None or source in self.earlier]
+        self.files = [path for pair in self.truths.items() for source in pair for path in source.files]
+        dataset = read_dataset(*next(iter(self.truths.items())), *list(self.earlier.values())[:1])
+        check_no_overlaps(dataset, [*sources, *self.earlier.values()])
+        self.void = dataset.void if reading.void is None else reading.void
+        self.legend = Legend(reading.values or (), dataset.names)
+
+        surveys = dict(runner.each(self._survey, sources, "Reading cases"))
+        self.sources = list(surveys)
+        self.channels = Counter(survey.channels for survey in surveys.values()).most_common(1)[0][0]
+        predicted = {value for survey in surveys.values() for value in survey.predicted if value != self.void}
+        true = {value for survey in surveys.values() for value in survey.true if value != self.void}
+        named = set() if dataset.has_overlaps else set(dataset.names)
+        channels = self.channels or next(iter(surveys.values())).earlier_channels
+        self.legend = Legend(reading.values or infer_values(predicted, true, named, channels), dataset.names)
+
+    def _read(self, source: Source) -> tuple[Map, Map]:
+        files = self.truths[source].files
+        if len(files) > 1:
+            raise ValueError(f"it has several label files: {', '.join(map(str, files))}.")
+        truth = read_map(files[0], is_truth=True)
+        return read_prediction(source, len(truth.shape), self.reading.logits, self.legend), truth
+
+    def _survey(self, source: Source) -> _Survey:
+        pred, truth = self._read(source)
+        old = self.read_earlier(source, len(truth.shape)) if self.earlier else pred
+        return _Survey(pred.channels, old.channels, pred.present | old.present, truth.present)
+
+    def read_earlier(self, source: Source, ndim: int) -> Map:
+        return read_prediction(self.earlier[source], ndim, self.reading.logits, self.legend)
+
+    def load(self, source: Source) -> Pair:
+        pred, truth = self._read(source)
+        for one in pred, truth:
+            check_values(one, self.legend, self.void)
+        truth = lay_on(truth, pred, self.legend, self.void)
+        grid = pred.grid or truth.grid
+        spacing = given_spacing(self.reading, pred) or (grid and grid.spacing)
+        return Pair(pred, truth.classes(self.legend, self.void), spacing)
+
+
+def given_spacing(reading: Reading, pred: Map) -> tuple[float, ...] | None:
+    """The option counts for files that have no spacing of their own."""
+    if reading.spacing is None or pred.grid is not None:
+        return None
+    return reading.spacing * len(pred.shape) if len(reading.spacing) == 1 else reading.spacing
+
+
+def check_values(one: Map, legend: Legend, void: int | None) -> None:
+    if one.channels not in (None, len(legend.values)):
+        raise ValueError(f"{one.path} has {one.channels} classes, but {len(legend.values)} are expected.")
+    if unknown := one.present - {void} - set(legend.for_file(one.present - {void}).values):
+        raise ValueError(f"{one.path} holds the labels {sorted(unknown)[:9]}, which are not among {legend.values}.")
