@@ -9,5 +9,5 @@ def need(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"this needs {error.name}, from the extra fastregion[{extra}]. In the source folder: pip install '.[{extra}]'"
+            f"this needs {error.name}, from fastregion[{extra}]. In the source folder: pip install '.[{extra}]'"
         ) from None

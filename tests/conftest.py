@@ -72,3 +72,11 @@ def threads(monkeypatch):
         monkeypatch.setattr(torch, "get_num_threads", lambda: count)
 
     return use
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """Fit briefly, where the quality of the fit is not what is tested."""
+    monkeypatch.setattr("fastregion.refine.auto.training.STEPS", 200)
+    monkeypatch.setattr("fastregion.refine.auto.fit.COPIES", 48)
+    monkeypatch.setattr("fastregion.refine.paper.EPOCHS", 5)

@@ -49,7 +49,7 @@ def save_picture(outcome: Outcome, path: PathLike, rows: int = 3) -> None:
     for at, row in zip(worst, figure.subplots(rows, 5), strict=True):
         regions = find_regions(outcome.logits[at : at + 1], logits=True, min_size=1)
         labels = outcome.logits[at].argmax(0).numpy()
-        row[0].imshow(outcome.images[at, 0], cmap="gray")
+        row[0].imshow(outcome.images[at, 0].numpy(), cmap="gray")
         row[0].set_axis_off()
         draw_labels(row[1], labels)
         graph = Data(pred=regions.pred, area=regions.area, edge_index=regions.touching()[0])

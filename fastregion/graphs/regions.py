@@ -134,7 +134,7 @@ class Regions:
             sizes = spacing[:, 3 - self.ndim :]
             face_areas = torch.from_numpy(sizes.prod(1, keepdims=True) / sizes).to(faces.device, non_blocking=True)
             face_areas = face_areas.index_select(0, nodes.sample.take(pairs[0]))
-            border = sum(faces[:, axis] * face_areas[:, axis] for axis in range(-self.ndim, 0))
+            border = torch.stack([faces[:, axis] * face_areas[:, axis] for axis in range(-self.ndim, 0)]).sum(0)
             is_between = pairs[0] != pairs[1]
             kept = torch.cat([is_between, is_between | frame]).nonzero()[:, 0]
             pairs = torch.cat([pairs, pairs.flip(0)], 1)

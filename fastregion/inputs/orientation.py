@@ -76,7 +76,7 @@ class Turn(NamedTuple):
         return Turn(order, tuple(self.mirrored[axis] for axis in order))
 
     def place(self, point: Sequence[Any], shape: Sequence[int], size: int) -> list[Any]:
-        """Turn a place in an array of this shape. `size` is 1 for a pixel's centre, and 0 for an edge between pixels."""
+        """Turn a place in an array of this shape. `size` is 1 for a pixel's centre, and 0 for its edge."""
         return [shape[axis] - size - point[axis] if flips else point[axis] for axis, flips in zip(*self, strict=True)]
 
     def apply(self, array: Any) -> Any:
@@ -85,6 +85,6 @@ class Turn(NamedTuple):
         order = [*range(lead), *(lead + axis for axis in self.order)]
         flips = [lead + axis for axis, is_mirrored in enumerate(self.mirrored) if is_mirrored]
         if isinstance(array, np.ndarray):
-            return np.flip(array.transpose(order), flips)
+            return np.flip(array.transpose(order), tuple(flips))
         array = as_tensor(array, "batch").permute(order)
         return array.flip(flips) if flips else array

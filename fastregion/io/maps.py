@@ -15,6 +15,7 @@ from .formats import format_of, read_image
 from .image import Array, Grid, Image
 from .legend import Legend, values_in
 
+ONE_CHANNEL = "If it is a volume of one channel, save it as (1, D, H, W)."
 LEAST_AGREEMENT = 0.8  # of the foreground, between probabilities and the label file that was made from them
 
 
@@ -46,6 +47,12 @@ class Map(NamedTuple):
         order = tuple(back.order[axis] for axis in rest.order)
         mirrored = tuple(back.mirrored[axis] != own for axis, own in zip(*rest, strict=True))
         return self._replace(array=turn.apply(self.array), grid=grid, to_stored=Turn(order, mirrored))
+
+    def expecting(self, channels: int | None) -> "Map":
+        """One channel of probabilities that are all exactly 0 or 1 has passed for a label map."""
+        if channels == 2 and self.kind == "labels" and self.present <= {0, 1} and self.stored.array.dtype.kind == "f":
+            return self._replace(kind="probabilities", array=self.array[None].astype(np.float32))
+        return self
 
     def as_shown(self) -> "Map":
         """Put the axes as the file's library shows them."""
@@ -91,11 +98,18 @@ def _as_integers(array: Array) -> Array | None:
     return integers if (integers == array).all() else None
 
 
+def _has_spare_axis(array: Array, ndim: int | None) -> bool:
+    """Tell a batch of one from a lone channel."""
+    if array.dtype.kind != "f":
+        return array.ndim > (ndim or 2)
+    return array.ndim > (ndim or 3) + 1 or (array.ndim == 4 and _sums_to_one(array[0], 0))
+
+
 def read_map(path: Path, ndim: int | None = None, logits: bool = False, is_truth: bool = False) -> Map:
     """`ndim` settles whether three axes are channels and an image, or a volume, where the file does not."""
     image = read_image(path)
     array, grid = image.array, image.grid
-    while array.ndim > (len(grid.spacing) if grid else 2) and len(array) == 1 and array.dtype.kind != "f":
+    while len(array) == 1 and _has_spare_axis(array, len(grid.spacing) if grid else ndim):
         array = array[0]
     has_channels = array.ndim > len(grid.spacing) if grid else array.ndim > 3
     if grid is None and array.dtype.kind == "f" and array.ndim > 2 and not is_truth:
@@ -138,7 +152,7 @@ def _kind_of(array: Array, logits: bool, path: Path) -> str:
     if _sums_to_one(array, 0) or (is_in_range and len(array) == 1 and not logits):
         return "probabilities"
     if is_in_range and not logits:
-        raise ValueError(f"{path} has channels from 0 to 1 that do not sum to 1. {OVERLAPPING}")
+        raise ValueError(f"{path} has channels from 0 to 1 that do not sum to 1. {OVERLAPPING} {ONE_CHANNEL}")
     if len(array) == 1 and not logits:
         raise ValueError(f"{path} holds neither whole labels nor probabilities. If they are logits, pass --logits.")
     return "logits"
@@ -160,8 +174,8 @@ def read_prediction(source: Source, ndim: int | None, logits: bool, legend: Lege
     laid, agreement = _lay_by_content(labels, scores, legend, None)
     if agreement < LEAST_AGREEMENT:
         raise ValueError(
-            f"{scores.path} and {labels.path} agree on only {agreement:.0%} of the foreground, in any order of axes, so "
-            "they cannot be matched. Pass --labels-only to use the label file alone."
+            f"{scores.path} and {labels.path} agree on only {agreement:.0%} of the foreground, in any order of axes, "
+            "so they cannot be matched. Pass --labels-only to use the label file alone."
         )
     return laid._replace(kind=scores.kind, array=scores.array, stored=laid.stored._replace(is_reversed=False))
 

@@ -63,7 +63,7 @@ def fit(
         return _Facts(pred.grid.spacing.tolist(), pred.grid.orientation)
 
     facts = dict(runner.each(check, pairs.sources, "Checking cases"))
-    spacing, orientation = ([case[column] for case in facts.values()] for column in range(2))
+    spacing, orientation = zip(*facts.values(), strict=True)
     if None in spacing and any(spacing):
         raise ValueError("some predictions have a header with spacing and some do not. Pass --spacing for those.")
 

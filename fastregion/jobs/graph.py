@@ -45,7 +45,7 @@ def graph(predictions: Path, output: Path, form: str, reading: Reading, device: 
         arrays = {name: field.numpy() for name, field in data.items()} | {"values": np.array(legend.values)}
         with atomic(paths[source]) as draft, draft.open("wb") as file:
             if form == "npz":
-                np.savez(file, **arrays)
+                np.savez(file, allow_pickle=False, **arrays)
             elif form == "json":
                 file.write(json.dumps({name: array.tolist() for name, array in arrays.items()}).encode())
             else:

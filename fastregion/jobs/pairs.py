@@ -78,6 +78,7 @@ class Pairs:
 
     def load(self, source: Source) -> Pair:
         pred, truth = self._read(source)
+        pred = pred.expecting(self.channels)
         for one in pred, truth:
             check_values(one, self.legend, self.void)
         truth = lay_on(truth, pred, self.legend, self.void)

@@ -59,6 +59,7 @@ def model_mender(path: Path, reading: Reading, dataset: Dataset, device: torch.d
 
     def read(source: Source) -> tuple[Map, Legend]:
         pred = read_prediction(source, task.ndim, reading.logits, legend)
+        pred = pred.expecting(None if task.kind == "labels" else task.classes)
         if len(pred.shape) != task.ndim:
             raise ValueError(
                 f"{pred.path} has {len(pred.shape)} spatial axes, but the model was fitted on {task.ndim}."

@@ -13,6 +13,7 @@ from ..graphs import Regions, node_loss
 from ..graphs.build import connect
 from ..progress import track
 from .cases import Cases
+from .threads import one_thread
 
 CONVOLUTIONS = {
     "ec": lambda inputs, width, columns: NNConv(inputs, width, nn.Linear(columns, inputs * width), "mean", bias=False),
@@ -86,6 +87,7 @@ def coarsened(graphs: list[Data], radius: float | None) -> list[Batch]:
     return [Batch.from_data_list(graphs[at : at + GRAPHS_PER_STEP]) for at in range(0, len(graphs), GRAPHS_PER_STEP)]
 
 
+@one_thread()
 def train(graphs: list[Data], conv: str, radius: float | None) -> PaperClassifier:
     batches = coarsened(graphs, radius)
     has_edges = any(batch.num_edges for batch in batches)

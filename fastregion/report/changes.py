@@ -40,7 +40,7 @@ class CaseChanges(NamedTuple):
 
 def _picture(rgb: Array, steps: Array, side: int) -> Picture:
     height, width = (
-        np.maximum(rgb.shape[:2] * steps * side / (rgb.shape[:2] * steps).max(), 1).round().astype(int).tolist()
+        np.maximum(steps * rgb.shape[:2] * side / (steps * rgb.shape[:2]).max(), 1).round().astype(int).tolist()
     )
     image = Image.fromarray((rgb * 255).astype(np.uint8))
     image = image.resize((min(width, image.width), min(height, image.height)), Image.Resampling.NEAREST)
@@ -90,6 +90,6 @@ def find_changes(
     counts = np.count_nonzero(coded, (1, 2))
     plane = (counts if counts.any() else np.count_nonzero(maps["after"], (1, 2))).argmax()
     overview = {title: colours(labels[plane]) for title, labels in maps.items()}
-    overview["all changes"] = _marked(maps["after"][plane], coded.any(0))
+    overview["all changes"] = _marked(maps["after"][plane], coded.max(0) > 0)
     pictures_by_title = {title: _picture(rgb, steps, OVERVIEW) for title, rgb in overview.items()}
     return CaseChanges(name, int(counts.sum()), len(found), pictures_by_title, regions)

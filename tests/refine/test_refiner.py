@@ -23,13 +23,6 @@ def refiner(request):
     return fr.Refiner.fit(*swapped_cases(0, 8), method=request.param)
 
 
-@pytest.fixture
-def quick(monkeypatch):
-    monkeypatch.setattr("fastregion.refine.auto.training.STEPS", 150)
-    monkeypatch.setattr("fastregion.refine.auto.fit.COPIES", 24)
-    monkeypatch.setattr("fastregion.refine.paper.EPOCHS", 5)
-
-
 def test_every_form_of_input(refiner):
     labels = refiner(PROBS)
     assert (labels.dtype, labels.shape) == (torch.int64, TRUTHS.shape)
@@ -184,3 +177,24 @@ def test_spacing_is_remembered(quick):
 def test_wrong_arguments_to_fit(probs, truths, options, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         fr.Refiner.fit(probs, truths, **options)
+
+
+def test_a_batch_in_another_orientation(quick):
+    probs, truths = swapped_cases(0, 6, 3)
+    turned = [
+        (one.permute(0, 3, 1, 2).flip(1), labels.permute(2, 0, 1).flip(0))
+        for one, labels in zip(probs, truths, strict=True)
+    ]
+    mixed = zip(*zip(probs[:3], truths[:3], strict=True), *turned[3:], strict=True)
+    refiner = fr.Refiner.fit(*mixed, orientation=["SAR"] * 3 + ["LSA"] * 3, spacing=[(3, 2, 1)] * 3 + [(1, 3, 2)] * 3)
+    batch, truths = map(torch.stack, zip(*turned, strict=True))
+    options = {"orientation": "LSA", "spacing": (1, 3, 2)}
+    assert torch.equal(refiner(batch, **options), truths)
+    for change in refiner.explain(batch, **options):
+        pixels = (batch[change.sample].argmax(0) == change.old)[change.box].nonzero().float()
+        assert len(pixels) == change.area
+        assert change.pos == pytest.approx(
+            (pixels.mean(0) + torch.tensor([part.start for part in change.box])).tolist(), abs=1e-3
+        )
+    with pytest.raises(ValueError, match="a letter for each"):
+        refiner(batch, orientation="RLS", spacing=1)

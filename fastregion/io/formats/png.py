@@ -20,7 +20,9 @@ def read(path: Path) -> Image:
     with PngImageFile(path) as image:  # Pillow's own limit on size is below that of a scanned slide
         check_fits((*image.size, len(image.getbands()), 2), np.uint16)
         array = np.asarray(image)
-        options = {key: image.info[key] for key in ("dpi", "transparency") if key in image.info and array.ndim == 2}
+        options: dict[str, Any] = {
+            key: image.info[key] for key in ("dpi", "transparency") if key in image.info and array.ndim == 2
+        }
         header = Header(image.mode, image.getpalette(), options)
     if array.ndim == 3:  # many programs save grey as colour, or with an alpha channel
         colours, alpha = np.split(array, [3 if array.shape[2] > 2 else 1], 2)

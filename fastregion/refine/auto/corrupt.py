@@ -1,4 +1,4 @@
-"""Copies of a case with more mistakes. A CNN makes few on the images that it knows, which leaves little to learn from."""
+"""Copies of a case with more mistakes. A CNN makes few on images that it knows, which leaves little to learn."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,9 @@ from .prior import Prior
 
 MAX_VALUES = 6_000_000  # in a copy; a larger case is cropped to its subject, and then thinned
 MAX_PIXELS = 1_500_000
-NOISE, BLOBS, SWAP, CROP = 0.7, 10, 0.4, 0.2
+NOISE = 0.7  # at most, of the CNN's usual lead of the best logit over the next
+BLOBS = 16  # planted in a copy, on average
+SWAP, CROP = 0.4, 0.2  # the shares of the copies that have two classes mixed up, and that lose part of the subject
 
 Window = tuple[slice, ...]
 
@@ -74,7 +76,7 @@ class Corrupter:
 
     def _field(self, channels: int, cells: float, shape: tuple[int, ...]) -> Tensor:
         """Smooth noise, with about so many cells along the longest side."""
-        lengths = shape * self.steps
+        lengths = self.steps * shape
         coarse = np.minimum(np.ceil(lengths / lengths.max() * cells), shape).astype(int) + 1
         noise = torch.from_numpy(self.rng.standard_normal((1, channels, *coarse), np.float32)).to(self.values.device)
         return functional.interpolate(noise, shape, mode="bilinear" if len(shape) == 2 else "trilinear")[0]

@@ -8,7 +8,7 @@ from ..scene import Scene, leaders, total
 from .prior import Prior
 
 ALWAYS = 0.9  # a class in this share of the cases is taken to be in all
-SURE = 0.5  # the belief that a second piece needs to stay, in a class with no limit on pieces
+SURE = 0.65  # the belief that any but a class's first piece needs, to stay
 LEAST_HOPE = 0.002  # a missing class costs so much that even an unlikely region is worth trying
 
 

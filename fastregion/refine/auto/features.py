@@ -130,7 +130,7 @@ def _beside_class(
     candidates: Tensor,
     is_own: Tensor,
 ) -> list[Tensor]:
-    """Compare each region with what the sample already has of each candidate class, and say what kind of class it is."""
+    """Compare each region with what the sample already has of each candidate class, and describe that class."""
     ndim, (samples, classes) = len(pos), volumes.shape
     largest = leaders(scene.volume, scene.groups(scene.pred), volumes.numel())
     kind = torch.stack([prior.presence, prior.limit.clamp(max=1).float(), prior.pieces.clamp(min=1).log()], 1)

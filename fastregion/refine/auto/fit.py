@@ -19,7 +19,7 @@ from .training import Lesson, make_lesson, train
 
 MAX_CLASSES = 1024  # the prior relates every class to every other
 COPIES, MAX_COPIES_PER_CASE = 480, 48  # corrupted copies: more teach more, and take longer to make
-COPIES_PER_ORIGINAL = 12  # the case itself, and its truth, are repeated to keep this mix
+COPIES_PER_ORIGINAL = 6  # the case itself, and its truth, are repeated to keep this mix
 
 
 def fit_auto(cases: Cases, progress: bool) -> tuple[AutoClassifier, dict[str, Any]]:

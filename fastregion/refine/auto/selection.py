@@ -27,7 +27,7 @@ class Trial(NamedTuple):
     right_changes: int
 
     def cost(self, pixel: float) -> float:
-        """Errors count relative to what is left, so that no one class or case decides. So does harm to correct input."""
+        """Errors count relative to what is left, so that no one case decides. So does harm to correct input."""
         dice, on_truth = (scores[0, 1:].nanmean().nan_to_num(1) for scores in (self.scores.dice, self.dice_on_truth))
         return float((2.01 - dice - on_truth).log() + (self.scores.hd[0, 1:].nan_to_num(0) + pixel).log().mean() / 2)
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ...progress import track
 from ..scene import Scene
+from ..threads import one_thread
 from .features import Features, Neighbours, describe
 from .network import Network
 from .prior import Prior
@@ -58,6 +59,7 @@ def _draw(lessons: list[Lesson], members: int) -> tuple[Features, Tensor]:
     return Features(nodes, candidates, evidence, Neighbours(*edges)), targets
 
 
+@one_thread()
 def train(network: Network, lessons: list[Lesson], progress: bool) -> None:
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, STEPS, pct_start=0.1)

@@ -1,0 +1,136 @@
+"""`fit`, `evaluate`, `graph`, `info` and `demo`."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import fastregion as fr
+
+
+def recode(folder, values):
+    for path in Path(folder).glob("*.npy"):
+        array = np.load(path)
+        np.save(path, np.array(values, np.int16)[array.argmax(0) if array.ndim == 3 else array])
+
+
+@pytest.mark.parametrize("is_labels", [False, True])
+def test_sparse_ids(run, cases, quick, is_labels):
+    values = [0, 10, 17, 300]
+    for folder in ["labels", "probs"][: 1 + is_labels]:
+        recode(folder, values)
+    assert "Chose GNN" in run("fit", "probs", "labels", "-o", "model.safetensors").err
+    expected = np.take(values, cases.truths[1])
+    if is_labels:  # a label that the model has never seen stays
+        array = np.load("probs/case1.npy")
+        array[28, :2] = expected[28, :2] = 77
+        np.save("probs/case1.npy", array)
+    run("refine", "model.safetensors", "probs", "-o", "out")
+    np.testing.assert_array_equal(np.load("out/case1.npy"), expected)
+
+
+def test_masks_of_0_and_1_against_0_and_255(run, cases, quick):
+    recode("probs", [0, 1, 1, 1])
+    recode("labels", [0, 255, 255, 255])
+    run("fit", "probs", "labels", "-o", "model.safetensors")
+    run("refine", "model.safetensors", "probs", "-o", "out")
+    np.testing.assert_array_equal(np.load("out/case0.npy"), cases.truths[0] > 0)
+    assert json.loads(run("evaluate", "out", "labels", "--json").out)["mean"]["dice"] == 1
+
+
+def test_void_must_be_named(run, cases, quick):
+    np.save("labels/case0.npy", np.where(cases.truths[0] == 1, 255, cases.truths[0]))
+    for command in ["fit", "-o", "model.safetensors"], ["evaluate"]:
+        assert "--ignore-index 255" in run(*command, "probs", "labels", fails=True).err
+        run(*command, "probs", "labels", "--ignore-index", 255)
+
+
+def test_fit_names_unpaired_and_bad_cases_and_goes_on(run, cases, quick):
+    Path("probs/case3.npy").rename(unicodedata.normalize("NFD", "probs/é.npy"))
+    Path("labels/case3.npy").rename("labels/é.npy")
+    np.save("probs/lonely.npy", cases.probs[0])
+    np.save("labels/unused.npy", cases.truths[0])
+    np.save("labels/case1.npy", cases.truths[1][1:])
+    err = run("fit", "probs", "labels", "-o", "model.safetensors", "--spacing", "2,1", fails=True).err
+    assert all(
+        text in err
+        for text in ("no labels: lonely\n", "no prediction: unused\n", "Error in case1: the grid", "On 3 held")
+    )
+    assert "--spacing" in run("refine", "model.safetensors", "probs", "-o", "out", fails=True).err
+    run("refine", "model.safetensors", "probs", "-o", "out", "--spacing", "2,1")
+
+
+def test_fit_with_validation_and_the_papers_method(run, cases, quick):
+    Path("held").mkdir()
+    Path("probs/case3.npy").rename("held/case3.npy")
+    options = "--validation", "held", "labels", "--method", "paper", "--conv", "gat"
+    assert "On 1 held-out" in run("fit", "probs", "labels", "-o", "model.safetensors", *options).err
+    assert fr.Refiner.load("model.safetensors").summary["conv"] == "gat"
+    assert "model's file" in run("fit", "probs", "labels", "-o", "labels/case0.npy", fails=True).err
+
+
+def test_evaluate_equals_the_library(run, cases):
+    Path("probs/dataset.json").write_text(
+        '{"labels": {"background": 0, "=SUM(A1)": 1, "[bold]é": 2, "absent": 3}}', "utf-8"
+    )
+    expected = fr.evaluate(cases.probs.argmax(1), cases.truths, num_classes=4, spacing=(2, 3))
+    options = "evaluate", "labels", "labels", "--before", "probs", "--spacing", "2,3"
+    scores = json.loads(run(*options, "--json").out)
+    assert scores["before"]["mean"] == pytest.approx(expected.mean())
+    assert scores["mean"]["dice"] == 1
+    table = run(*options, "-o", "scores.csv", "-o", "scores.json").out
+    assert all(text in table for text in ("[bold]é", "case3", f"{expected.mean()['dice']:.3f} → 1.000"))
+    assert json.loads(Path("scores.json").read_text()) == scores
+    rows = list(csv.DictReader(Path("scores.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["class"] for row in rows[:2]] == ["'=SUM(A1)", "[bold]é"]
+    assert [float(row["hd_before"]) for row in rows] == pytest.approx(expected.hd[:, 1:].flatten().tolist())
+
+
+def test_graph_as_data_and_as_pictures(run, cases):
+    expected = fr.build_graphs(cases.probs[:1], relation="offset", radius=0.3)
+    for name in "graph.json", "graph.npz":
+        run("graph", "probs/case0.npy", "-o", name, "--relation", "offset", "--radius", 0.3)
+    with np.load("graph.npz") as archive:
+        for data in json.loads(Path("graph.json").read_text()), archive:
+            for field in "x", "pos", "edge_index", "edge_attr":
+                np.testing.assert_array_equal(data[field], expected[field])
+    run("graph", "probs", "-o", "pictures")
+    with Image.open("pictures/case3.graph.png") as picture:
+        assert len(picture.getcolors(10**6)) > 20
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "fastregion", "refine", "--help"]
+    result = subprocess.run(command, check=True, capture_output=True, text=True)
+    assert "keep-largest" in result.stdout
+    assert not re.search(r"\| +(torch|numpy|numba|matplotlib)\b", result.stderr)
+
+
+def test_info(run):
+    assert re.search(r"CPU engine +works.*\nCUDA engine", run("info").out)
+
+
+def test_the_demo_mends_its_cnn(run):
+    before, largest, after = (
+        tuple(map(float, row)) for row in re.findall(r"(\d\.\d{3}) +. +([\d.]+)", run("demo").out)
+    )
+    assert after[0] > max(before[0], largest[0])
+    assert after[1] < min(before[1] / 2, largest[1])
+    with Image.open("fastregion-demo.png") as picture:
+        assert picture.width > 1000
+
+
+def test_one_channel_that_is_exactly_zero_is_still_probabilities(run, cases, quick):
+    recode("labels", [0, 1, 1, 1])
+    for index, probs in enumerate(cases.probs):
+        np.save(f"probs/case{index}.npy", (1 - probs[0]).half() * (index > 0))
+    run("fit", "probs", "labels", "-o", "model.safetensors")
+    run("refine", "model.safetensors", "probs", "-o", "out")
+    assert not np.load("out/case0.npy").any()
