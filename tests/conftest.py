@@ -4,11 +4,13 @@ import os
 import subprocess
 import sys
 from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from fastregion.cli import main
 from tests import emulator
 
 EXAMPLES = int(os.environ.get("FASTREGION_EXAMPLES", 150))
@@ -80,3 +82,20 @@ def quick(monkeypatch):
     monkeypatch.setattr("fastregion.refine.auto.training.STEPS", 200)
     monkeypatch.setattr("fastregion.refine.auto.fit.COPIES", 48)
     monkeypatch.setattr("fastregion.refine.paper.EPOCHS", 5)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Run a command in `tmp_path`, and check its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments, fails=False):
+        capsys.readouterr()
+        monkeypatch.setattr("sys.argv", ["fastregion", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        assert bool(stop.value.code) == fails, err
+        return SimpleNamespace(out=out, err=err)
+
+    return command

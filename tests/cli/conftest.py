@@ -4,25 +4,7 @@ import numpy as np
 import pytest
 
 import fastregion as fr
-from fastregion.cli import main
 from tests.refine.test_auto import swapped_cases
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Run a command in `tmp_path`, and check its exit status."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*arguments, fails=False):
-        capsys.readouterr()
-        monkeypatch.setattr("sys.argv", ["fastregion", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        assert bool(stop.value.code) == fails, err
-        return SimpleNamespace(out=out, err=err)
-
-    return command
 
 
 @pytest.fixture
