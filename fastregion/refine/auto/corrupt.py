@@ -16,7 +16,7 @@ from .prior import Prior
 MAX_VALUES = 6_000_000  # in a copy; a larger case is cropped to its subject, and then thinned
 MAX_PIXELS = 1_500_000
 NOISE = 0.7  # at most, of the CNN's usual lead of the best logit over the next
-BLOBS = 16  # planted in a copy, on average
+BLOBS = 48  # planted in a copy, at most; most get far fewer
 SWAP, CROP = 0.4, 0.2  # the shares of the copies that have two classes mixed up, and that lose part of the subject
 
 Window = tuple[slice, ...]
@@ -68,7 +68,7 @@ class Corrupter:
             values = self.values.clone() if self.is_labels else self._with_noise()
             if self.rng.random() < SWAP:
                 self._swap(values)
-            for _ in range(self.rng.integers(2 * BLOBS)):
+            for _ in range(round(BLOBS * self.rng.random() ** 2)):
                 self._plant(values)
             window = self._cut() if self.rng.random() < CROP else ()
             options = self.case.options | {"spacing": self.steps, "logits": not self.is_labels}

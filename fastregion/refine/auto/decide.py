@@ -8,7 +8,7 @@ from ..scene import Scene, leaders, total
 from .prior import Prior
 
 ALWAYS = 0.9  # a class in this share of the cases is taken to be in all
-SURE = 0.65  # the belief that any but a class's first piece needs, to stay
+SURE = 0.6  # the belief that any but a class's first piece needs, to stay
 LEAST_HOPE = 0.002  # a missing class costs so much that even an unlikely region is worth trying
 
 
@@ -18,17 +18,20 @@ def decide(scene: Scene, beliefs: Tensor, prior: Prior) -> Tensor:
     labels = _restore_missing(scene, labels, beliefs, prior)
     pieces, weights = find_pieces(scene, labels), scene.volume * beliefs.gather(1, labels[:, None])[:, 0]
     mass, volume = (total(values, pieces, len(pieces)) for values in (weights, scene.volume))
-    places, is_doubtful = ranks(mass, scene.groups(labels))[pieces], (mass < SURE * volume)[pieces]
-    dropped = is_surplus(places, prior.limit[labels]) | (is_doubtful & (places > 0) & (labels > 0))
+    places, belief = ranks(mass, scene.groups(labels))[pieces], mass[pieces] / volume[pieces]
+    dropped = is_surplus(places, prior.limit[labels]) | ((belief < SURE) & (places > 0) & (labels > 0))
     return fill_from_neighbours(scene, labels, dropped, frame=True, odds=beliefs + 1e-3)
 
 
 def _restore_missing(scene: Scene, labels: Tensor, beliefs: Tensor, prior: Prior) -> Tensor:
-    """Give a class that should be there its likeliest region, unless another class cannot spare that."""
+    """Give a structure that should be there its likeliest region, unless another class cannot spare that.
+
+    A class with any number of pieces, such as cars or lesions, may also have none, whatever the cases showed.
+    """
     count = scene.samples * scene.classes
     for _ in range(3):
         main = leaders(scene.volume, scene.groups(labels), count)
-        is_missing = (main < 0).view(scene.samples, -1) & (prior.presence >= ALWAYS)
+        is_missing = (main < 0).view(scene.samples, -1) & (prior.presence >= ALWAYS) & (prior.limit > 0)
         if not is_missing.any():
             break
         is_spare = (main[scene.groups(labels)] != torch.arange(len(labels), device=labels.device)) | (labels == 0)

@@ -43,7 +43,7 @@ def evidence_count(ndim: int) -> int:
 
 
 def node_count(classes: int, ndim: int) -> int:
-    return 2 * classes + evidence_count(ndim) + 4 + ndim
+    return 2 * classes + evidence_count(ndim) + 6 + ndim
 
 
 def _squash(values: Tensor) -> Tensor:
@@ -115,9 +115,18 @@ def describe(scene: Scene, prior: Prior) -> Features:
         scene.volume / (box[ndim:] - box[:ndim]).prod(0),
         (perimeter / (2 * ndim)).log() - scene.volume.log() * (1 - 1 / ndim),
         outer_share,
+        *_look_up(_disorder(scene, prior), scene.sample),
     ]
     nodes = torch.cat([x, border, evidence[:, 0], torch.stack(shape), place * volumes.any(1)[scene.sample]])
     return Features(nodes, candidates, evidence, neighbours)
+
+
+def _disorder(scene: Scene, prior: Prior) -> Tensor:
+    """Give (B, 2) signs of how flawed each sample is, so that a tidy one gets the benefit of the doubt."""
+    counts = total(torch.ones_like(scene.volume), scene.groups(scene.pred), scene.samples * scene.classes)
+    extra = (counts.view(scene.samples, -1) - prior.limit).relu()[:, 1:]
+    is_limited = prior.limit[1:] > 0
+    return torch.stack([(extra * is_limited).sum(1), (extra * ~is_limited).sum(1)], 1).log1p() / 2
 
 
 def _beside_class(
