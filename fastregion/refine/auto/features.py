@@ -108,7 +108,8 @@ def describe(scene: Scene, prior: Prior) -> Features:
     ]
     evidence = torch.cat([torch.stack(of_any_class), torch.cat(of_foreground) * is_foreground])
 
-    centre = (places * volumes[..., None]).sum(1) / volumes.sum(1, keepdim=True).clamp(min=1e-30)
+    landmarks = volumes * prior.is_landmark
+    centre = (places * landmarks[..., None]).sum(1) / landmarks.sum(1, keepdim=True).clamp(min=1e-30)
     place = _squash((pos - _look_up(centre, scene.sample)) * (3 / prior.extent[1:].amax(0))[:, None])
     shape = [
         (scene.volume.log() - prior.volume.log().mean()).clamp(min=-10) / 4,
@@ -117,7 +118,7 @@ def describe(scene: Scene, prior: Prior) -> Features:
         outer_share,
         *_look_up(_disorder(scene, prior), scene.sample),
     ]
-    nodes = torch.cat([x, border, evidence[:, 0], torch.stack(shape), place * volumes.any(1)[scene.sample]])
+    nodes = torch.cat([x, border, evidence[:, 0], torch.stack(shape), place * landmarks.any(1)[scene.sample]])
     return Features(nodes, candidates, evidence, neighbours)
 
 

@@ -43,6 +43,11 @@ class Prior(nn.Module):
         for name in "offset", "precision":
             self.register_buffer(name, torch.zeros(classes, classes, ndim))
 
+    @property
+    def is_landmark(self) -> Tensor:
+        """Only a structure of a fixed few pieces tells where others are. The layout of cars or trees is chance."""
+        return (self.limit > 0) | (self.pieces == 1)
+
     def learn(self, truths: list[Scene]) -> None:
         """Each scene is one case."""
         volumes, places = (torch.cat(column) for column in zip(*map(centres, truths), strict=True))
@@ -90,7 +95,7 @@ class Prior(nn.Module):
         assumed = TOLERANCE**2 * (
             self.offset.square().sum(2, keepdim=True) + self.extent[:, None] ** 2 + self.extent**2
         )
-        self.precision = meetings / (seen + assumed * (1 + meetings / 8))
+        self.precision = meetings / (seen + assumed * (1 + meetings / 8)) * self.is_landmark[:, None]
 
     def expect(self, volumes: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
         """Give the (B, C, ndim) centre at which the others put each class, and its variance: infinite if none do.
