@@ -1,4 +1,4 @@
-"""Refining beside "keep the largest component", and the `refine` command beside merely reading and writing its files."""
+"""Refining beside "keep the largest component", and the `refine` command beside reading and writing its files."""
 
 import shutil
 from functools import cache

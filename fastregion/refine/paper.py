@@ -23,7 +23,7 @@ CONVOLUTIONS = {
 }
 DEVIATIONS = (None, 0.5, 1, 1.2, 1.5, 1.8)  # below the mean relation; None is the complete graph
 EPOCHS, LEARNING_RATE, PLATEAU_FACTOR, DROPOUT = 600, 0.01, 5e-4, 0.5
-GRAPHS_PER_STEP = 32  # the paper gives no batch size; its data sets fit in one such step
+GRAPHS_PER_STEP, PATIENCE = 4, 20  # the paper gives neither; these did best on validation
 
 
 class PaperClassifier(nn.Module):
@@ -93,7 +93,7 @@ def train(graphs: list[Data], conv: str, radius: float | None) -> PaperClassifie
     has_edges = any(batch.num_edges for batch in batches)
     classifier = PaperClassifier(graphs[0].x.shape[1], graphs[0].pos.shape[1], conv if has_edges else None, radius)
     optimizer = torch.optim.Adam(classifier.parameters(), LEARNING_RATE)
-    schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=PLATEAU_FACTOR)
+    schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=PLATEAU_FACTOR, patience=PATIENCE)
     for _ in range(EPOCHS):
         for batch in batches:
             optimizer.zero_grad()
@@ -101,6 +101,8 @@ def train(graphs: list[Data], conv: str, radius: float | None) -> PaperClassifie
             optimizer.step()
         with torch.no_grad():  # without dropout, whose noise would pass for a plateau and end the training
             schedule.step(sum(float(node_loss(classifier(batch), batch)) for batch in batches))
+        if schedule.get_last_lr()[0] < LEARNING_RATE * PLATEAU_FACTOR / 2:  # after two cuts, no weight moves
+            break
     return classifier
 
 
