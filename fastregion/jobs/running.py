@@ -60,7 +60,7 @@ class Runner:
     ) -> Iterator[tuple[Source, Outcome]]:
         """Give the outcome of each case that has one, in order, and report the others."""
         threads, successes = torch.get_num_threads(), 0
-        workers = min(max(threads, 2), MAX_WORKERS, len(sources) or 1)
+        workers = min(threads + 1, MAX_WORKERS, len(sources) or 1)
         torch.set_num_threads(max(threads // workers, 1))
         pool, waiting = ThreadPoolExecutor(workers), iter(sources)
         started: deque[Future[Outcome]] = deque()

@@ -62,10 +62,12 @@ def leaders(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return greatest(torch.where(is_greatest, torch.arange(len(values), device=values.device), -1), groups, count, -1)
 
 
-def read_scene(regions: Regions) -> Scene:
-    """`regions` must have a node for every pixel."""
+def read_scene(regions: Regions, with_edges: bool = True) -> Scene:
+    """`regions` must have a node for every pixel. Without edges it is quicker, and nothing is outside."""
     regions = regions.beside_engine()
-    (source, target), border = regions.touching(frame=True)
+    (source, target), border = (
+        regions.touching(frame=True) if with_edges else (regions.pred.new_empty(2, 0), regions.x.new_empty(0))
+    )
     steps = regions.spacing.float()[regions.batch]
     is_on_frame = greatest((source == target).long(), source, len(regions)) > 0
     return Scene(

@@ -66,6 +66,19 @@ def test_patterns(device, threads, name, count):
         check_regions(probs, min_size=1, connectivity=connectivity)
 
 
+@pytest.mark.parametrize("count", [1, 2, 7])
+def test_rows_of_one_class_each(device, threads, count):
+    threads(count)
+    rows = smooth_labels(count, 2, 2, (11, 13), blur=1.2)
+    for connectivity in 1, 2, 3:
+        check_regions(
+            rows[:, None, ..., None].expand(-1, -1, -1, -1, 3).to(device),
+            num_classes=2,
+            min_size=1,
+            connectivity=connectivity,
+        )
+
+
 def test_samples_never_join(device, threads):
     threads(5)
     found = fr.find_regions(torch.ones(3, 1, 2, 4, 8, device=device), num_classes=2)

@@ -23,9 +23,26 @@ def find_root(patches: Array, patch: int) -> int:
 
 
 @step
+def is_amid_plain_rows(rows: Rows, row: int, z: int, y: int) -> bool:
+    """Tell whether a row and the four before it that touch it are each one run of one class, as most of a volume is."""
+    behind, ptr, runs = row - rows.height, rows.ptr, rows.runs
+    if z == 0 or behind < 1 or not 0 < y < rows.height - 1:
+        return False
+    if ptr[row + 1] - ptr[row - 1] != 2 or ptr[behind + 2] - ptr[behind - 1] != 3:
+        return False
+    label, first = runs[ptr[row]].label, ptr[behind - 1]
+    return bool(
+        label == runs[ptr[row - 1]].label == runs[first].label == runs[first + 1].label == runs[first + 2].label
+    )
+
+
+@step
 def link_row(rows: Rows, row: int, z: int, y: int, connectivity: int, patches: Array) -> None:
     """Join a row's runs to those of the up to four earlier rows that touch it."""
     runs = rows.runs
+    if runs[rows.ptr[row]].node == NO_NODE and is_amid_plain_rows(rows, row, z, y):  # those four are joined already
+        runs[rows.ptr[row]].node = runs[rows.ptr[row - 1]].node
+        return
     for neighbour in range(4 if z else 1):
         dz, dy = (0, -1) if neighbour == 0 else (-1, neighbour - 2)
         steps = abs(dz) + abs(dy)

@@ -18,7 +18,7 @@ from .pairs import all_pairs, pairs_within
 from .runs import as_rows
 
 MARGIN = 1 + 1e-6  # so that rounding in a centroid loses no candidate
-WORK_PER_PAIR = 2000  # a search takes about as long as reading this many values
+WORK_PER_PAIR, WORK_PER_RUN = 2000, 50  # the searches take about as long as reading this many values
 CHUNK = 16  # threads take turns by this many pairs, since the first sources have the most to measure
 
 
@@ -90,7 +90,7 @@ def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edge
         measure_offsets(pairs, sample, centroid, rules.scale, exact)
     else:
         forest, _ = grow_forest(as_rows(runs), len(sample))
-        turns = len(threads.split(len(exact), len(exact) * WORK_PER_PAIR))
+        turns = len(threads.split(len(exact), len(exact) * WORK_PER_PAIR + len(runs.table) * WORK_PER_RUN))
 
         def measure(turn: int) -> None:
             job = make_search(forest), pairs, sample, spacing, rules.scale, exact, turn, turns

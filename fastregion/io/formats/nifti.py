@@ -9,6 +9,7 @@ from ...extras import need
 from ..image import Array, Grid, Image, check_fits
 
 nibabel = need("nibabel", "files")
+igzip = need("isal.igzip", "files")  # zlib would take longer than refining does
 MILLIMETRES = {"meter": 1000, "micron": 0.001}
 
 
@@ -28,13 +29,17 @@ def read(path: Path) -> Image:
 
 
 def write(path: Path, labels: Array, header: Any) -> None:
+    with igzip.IGzipFile(path, "wb", 1, mtime=0) if path.suffix.lower() == ".gz" else path.open("wb") as file:
+        _image_of(labels, header).to_stream(file)
+
+
+def _image_of(labels: Array, header: Any) -> Any:
     if header is None:
-        nibabel.Nifti1Image(labels, np.eye(4), dtype=labels.dtype).to_filename(path)
-        return
+        return nibabel.Nifti1Image(labels, np.eye(4), dtype=labels.dtype)
     kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
     shape, header = header.get_data_shape(), header.copy()
     if labels.size == np.prod(shape):
         labels = labels.reshape(shape[::-1])
     if labels.dtype != header.get_data_dtype() or labels.size != np.prod(shape):  # these described other values
         header["cal_min"] = header["cal_max"] = header["intent_code"] = 0
-    kind(labels.T, None, header, dtype=labels.dtype).to_filename(path)
+    return kind(labels.T, None, header, dtype=labels.dtype)

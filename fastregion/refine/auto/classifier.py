@@ -1,5 +1,7 @@
 """The default refiner's classifier: the GNN, or a simpler choice where that serves as well."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -13,31 +15,40 @@ from .prior import Prior
 
 MEMBERS = 3
 NO_CHANGE, GNN = "no change", "GNN"
-# From the simplest. Each rule: whether it keeps to the piece limits, removes small regions, fills holes, and gives
-# dropped regions their neighbours' class rather than 0.
-RULES = {
-    NO_CHANGE: (False, False, False, False),
-    "keep largest, fill": (True, False, False, True),
-    "keep largest": (True, False, False, False),
-    "remove small, fill": (False, True, False, True),
-    "keep largest, remove small, fill": (True, True, False, True),
-    "keep largest, remove small, fill holes": (True, True, True, True),
-}
 SMALL = 0.25  # of the smallest true piece of the class
 
 
-def apply_rule(scene: Scene, prior: Prior, rule: str) -> Tensor:
-    limits_pieces, removes_small, fills_holes, fills = RULES[rule]
-    dropped, places = torch.zeros_like(scene.is_outside), ranks(scene.volume, scene.groups(scene.pred))
-    if limits_pieces:
-        dropped |= is_surplus(places, prior.limit[scene.pred])
-    if removes_small:
-        is_small = (scene.volume < SMALL * prior.least_volume[scene.pred]) & (scene.pred > 0)
-        is_needed = (prior.presence[scene.pred] >= ALWAYS) & (places == 0)
-        dropped |= is_small & ~is_needed
-    if fills_holes:
-        dropped |= (scene.pred == 0) & ~scene.is_outside
-    return fill_from_neighbours(scene, scene.pred, dropped, frame=True) if fills else scene.pred.masked_fill(dropped, 0)
+class Rule(NamedTuple):
+    limits_pieces: bool = False
+    removes_small: bool = False
+    fills_holes: bool = False
+    fills: bool = True  # dropped regions take their neighbours' class, not 0
+
+    def drops(self, scene: Scene, prior: Prior) -> Tensor:
+        dropped, places = torch.zeros_like(scene.is_outside), ranks(scene.volume, scene.groups(scene.pred))
+        if self.limits_pieces:
+            dropped |= is_surplus(places, prior.limit[scene.pred])
+        if self.removes_small:
+            is_small = (scene.volume < SMALL * prior.least_volume[scene.pred]) & (scene.pred > 0)
+            dropped |= is_small & ((prior.presence[scene.pred] < ALWAYS) | (places > 0))
+        if self.fills_holes:
+            dropped |= (scene.pred == 0) & ~scene.is_outside
+        return dropped
+
+    def apply(self, scene: Scene, prior: Prior) -> Tensor:
+        if self.fills:
+            return fill_from_neighbours(scene, scene.pred, self.drops(scene, prior), frame=True)
+        return scene.pred.masked_fill(self.drops(scene, prior), 0)
+
+
+RULES = {  # from the simplest
+    NO_CHANGE: Rule(),
+    "keep largest, fill": Rule(limits_pieces=True),
+    "keep largest": Rule(limits_pieces=True, fills=False),
+    "remove small, fill": Rule(removes_small=True),
+    "keep largest, remove small, fill": Rule(limits_pieces=True, removes_small=True),
+    "keep largest, remove small, fill holes": Rule(limits_pieces=True, removes_small=True, fills_holes=True),
+}
 
 
 class AutoClassifier(nn.Module):
@@ -66,8 +77,11 @@ class AutoClassifier(nn.Module):
         """Give each node's class, and the confidence that a changed node's old class was wrong."""
         if self.choice == NO_CHANGE or not len(regions):
             return regions.pred, torch.ones_like(regions.x[:, 0])
-        scene = read_scene(regions)
         if self.choice != GNN:
-            return apply_rule(scene, self.prior, self.choice), torch.full_like(scene.volume, self.reliability)
+            rule, scene = RULES[self.choice], read_scene(regions, with_edges=False)
+            is_needed = rule.drops(scene, self.prior).any()  # a good CNN often leaves nothing to do
+            labels = rule.apply(read_scene(regions), self.prior) if is_needed else scene.pred
+            return labels, torch.full_like(scene.volume, self.reliability)
+        scene = read_scene(regions)
         beliefs = self.beliefs(scene)
         return decide(scene, beliefs, self.prior), 1 - beliefs.gather(1, scene.pred[:, None])[:, 0]

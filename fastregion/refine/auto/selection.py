@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from ...metrics import Scores, evaluate
 from ..cases import Case
 from ..scene import Scene, read_scene, total
-from .classifier import GNN, NO_CHANGE, RULES, AutoClassifier, apply_rule
+from .classifier import GNN, NO_CHANGE, RULES, AutoClassifier
 from .decide import decide
 
 RULE_MARGIN, GNN_MARGIN = 0.002, 0.01  # of the cost, which a choice must save over a simpler one
@@ -44,8 +45,7 @@ class Result(NamedTuple):
 def try_choices(classifier: AutoClassifier, case: Case, truth: Scene, fold: int) -> dict[str, Trial]:
     """Try the GNN only if a member has not seen this case."""
     choices: dict[str, Callable[[Scene], Tensor]] = {
-        rule: lambda scene, rule=rule: apply_rule(scene, classifier.prior, rule)  # type: ignore[misc]
-        for rule in RULES
+        name: partial(rule.apply, prior=classifier.prior) for name, rule in RULES.items()
     }
     if fold >= 0:
         choices[GNN] = lambda scene: decide(scene, classifier.beliefs(scene, slice(fold, fold + 1)), classifier.prior)
