@@ -13,8 +13,18 @@ igzip = need("isal.igzip", "files")  # zlib would take longer than refining does
 MILLIMETRES = {"meter": 1000, "micron": 0.001}
 
 
+def _open(path: Path, mode: str) -> Any:
+    return igzip.IGzipFile(path, mode, 1, mtime=0) if path.suffix.lower() == ".gz" else path.open(mode)
+
+
 def read(path: Path) -> Image:
-    image = nibabel.load(path, mmap=False)
+    with _open(path, "rb") as file:
+        kind = nibabel.Nifti2Image if nibabel.Nifti2Header.may_contain_header(file.read(540)) else nibabel.Nifti1Image
+        file.seek(0)
+        return _read(kind.from_file_map(kind.make_file_map({"image": file}), mmap=False))
+
+
+def _read(image: Any) -> Image:
     header, stored = image.header, image.dataobj
     check_fits(image.shape, stored.dtype if (stored.slope, stored.inter) == (1, 0) else np.float64)
     array, ndim = np.asanyarray(stored).T, min(image.ndim, 3)
@@ -29,7 +39,7 @@ def read(path: Path) -> Image:
 
 
 def write(path: Path, labels: Array, header: Any) -> None:
-    with igzip.IGzipFile(path, "wb", 1, mtime=0) if path.suffix.lower() == ".gz" else path.open("wb") as file:
+    with _open(path, "wb") as file:
         _image_of(labels, header).to_stream(file)
 
 
