@@ -61,7 +61,7 @@ def _marked(labels: Array, is_changed: Array) -> Array:
 def find_changes(
     name: str, before: Array, after: Array, truth: Array | None, spacing: Any, legend: Legend
 ) -> CaseChanges:
-    """A volume is shown by slices across its first axis, with its changes projected along that."""
+    """A volume is shown by slices across its first axis, and all its changes are projected along that."""
     is_changed = before != after
     moves, codes = np.unique(
         before[is_changed].astype(np.int64) * len(legend.values) + after[is_changed], return_inverse=True
@@ -90,6 +90,6 @@ def find_changes(
     counts = np.count_nonzero(coded, (1, 2))
     plane = (counts if counts.any() else np.count_nonzero(maps["after"], (1, 2))).argmax()
     overview = {title: colours(labels[plane]) for title, labels in maps.items()}
-    overview["all changes"] = _marked(maps["after"][plane], coded.max(0) > 0)
+    overview["all changes"] = _marked(maps["after"].max(0), coded.max(0) > 0)
     pictures_by_title = {title: _picture(rgb, steps, OVERVIEW) for title, rgb in overview.items()}
     return CaseChanges(name, int(counts.sum()), len(found), pictures_by_title, regions)

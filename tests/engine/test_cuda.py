@@ -39,6 +39,30 @@ def test_the_engines_agree(device, drawn):
         assert_same_graphs(graphs, fr.build_graphs(batch, **options))
 
 
+@pytest.mark.parametrize("device", ENGINES[1:], indirect=True)
+@pytest.mark.parametrize("shape", [(101, 99), (17, 23, 26), (5, 2000), (2500, 4)])
+@pytest.mark.parametrize(("blur", "radius"), [(0.6, 3.1), (5, None)])
+def test_the_engines_agree_across_many_blocks(device, monkeypatch, shape, blur, radius):
+    def results(logits):
+        logits.requires_grad_()
+        options = {"logits": True, "scale": 1, "radius": radius, "min_size": 2 if radius else 150}
+        graphs = [fr.build_graphs(logits, relation=name, **options) for name in ("minmax", "offset", "hausdorff")]
+        labels, regions = logits.argmax(1), fr.find_regions(logits, logits=True, min_size=1)
+        return [
+            [one.to_dict() for one in graphs],
+            torch.autograd.grad(graphs[0].x.square().sum(), logits),
+            regions.touching(frame=True),
+            regions.node_map(),
+            tuple(fr.evaluate(labels, labels.flip(0), num_classes=7, spacing=(0.7, 1.3, 2)[: len(shape)])),
+            fr.distance_transform(labels),
+        ]
+
+    logits = smooth_logits(0, 2, 7, shape, blur)
+    ours = results(logits.to(device))
+    monkeypatch.setattr(engine, "cpu", CPU_ENGINE)
+    torch.testing.assert_close(ours, results(logits), check_device=False)
+
+
 @pytest.mark.emulated
 @pytest.mark.parametrize("relation", ["minmax", "offset", "hausdorff"])
 @pytest.mark.parametrize(("radius", "reads"), [(None, 1), (0.5, 2)])
