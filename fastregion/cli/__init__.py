@@ -114,7 +114,7 @@ def refine(
 
     how, where, runner = reading(logits, labels_only, spacing, values, void), choose_device(device), Runner()
     method = Rule(rule.value, listed(classes, str, "--classes"), pieces, min_size, fill) if rule else paths[0]
-    mender, results = refine(method, paths[-1], output, how, where, overwrite, runner)
+    mender, results = refine(method, paths[-1], output, how, where, overwrite, runner, truth)
     if report is not None:
         from ..jobs.evaluate import changes_of, score_folders
         from ..report.page import write_page
@@ -148,15 +148,18 @@ def evaluate(
     """Score predictions by case and by class: Dice, IoU and surface distances."""
     for output in outputs or ():
         check_suffix(output, ".csv", ".json")
-        if output.name == "dataset.json":
-            raise ValueError(f"{output} would be taken for an input. Choose another name.")
     check_suffix(report, ".html", ".htm")
     if report is not None and before is None:
         raise ValueError("a report shows what changed, so it needs --before.")
+    from ..io.folders import find_sources
+    from ..io.results import Inputs
     from ..jobs.evaluate import score_folders
     from ..jobs.running import Runner, choose_device
     from ..report.page import write_page
 
+    Inputs(source for place in (pred, labels, before) if place for source in find_sources(place)).protect(
+        *outputs or ()
+    )
     how, runner = reading(logits, labels_only, spacing, values, void), Runner()
     sheet, changes = score_folders(pred, labels, before, how, choose_device(device), runner, draws=report is not None)
     if as_json:

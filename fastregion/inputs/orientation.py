@@ -31,6 +31,11 @@ def read_orientation(orientation: str | None, sample: ArrayLike, ndim: int) -> s
         return _checked(orientation, ndim)
     if not hasattr(sample, "affine"):
         return None
+    if (
+        "original_affine" not in sample.meta
+        and (sample.affine.numpy(force=True) == np.eye(sample.affine.shape[-1])).all()
+    ):
+        return None  # it came from no file, and was given no affine
     affine, directions = sample.affine.numpy(force=True), np.zeros((3, ndim))
     directions[: affine.shape[-1] - 1] = affine.reshape(affine.shape[-2:])[:-1, :ndim][:3]
     directions[:2] *= -1 if sample.meta.get("space") == "LPS" else 1

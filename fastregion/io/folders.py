@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..progress import note
-from .formats import FORMATS, suffix_of
+from .formats import FORMATS, companions, suffix_of
 
 # Files named like these are TotalSegmentator's masks of one case, not cases.
 ORGANS = {"aorta", "brain", "colon", "heart", "kidney_left", "kidney_right", "liver", "pancreas", "spleen", "stomach"}
@@ -28,6 +28,10 @@ class Source(NamedTuple):
     def template(self) -> Path:
         """The file whose name and format results take."""
         return self.files[-1]
+
+    @property
+    def all_files(self) -> list[Path]:
+        return [one for path in self.files for one in (path, *companions(path))]
 
 
 class Dataset(NamedTuple):

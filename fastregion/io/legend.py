@@ -1,6 +1,7 @@
 """Label values in files, such as 0, 17 and 53, and the classes 0, 1 and 2 that stand for them."""
 
 from collections.abc import Collection
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,16 @@ class Legend(NamedTuple):
         return classes.astype(dtype, copy=False) if self.is_plain else values.astype(dtype).take(classes)
 
 
-def infer_values(predicted: set[int], true: set[int], named: set[int], channels: int | None) -> tuple[int, ...]:
-    """Choose the label values from those seen in predictions and truths. `channels` is None for label maps."""
-    if _is_mask(predicted) and _is_mask(true) and (channels or len(named)) <= 2:
+def infer_values(
+    predictions: list[set[int]], truths: dict[str, set[int]], named: set[int], channels: int | None
+) -> tuple[int, ...]:
+    """Choose the label values from those seen in each prediction and truth. `channels` is None for label maps."""
+    predicted, true = {*chain(*predictions)}, {*chain(*truths.values())}
+
+    def holder(value: int) -> str:
+        return next((name for name, own in truths.items() if value in own), "dataset.json")
+
+    if all(map(_is_mask, [*predictions, *truths.values()])) and (channels or len(named)) <= 2:
         return 0, max(true | {1})
     values = {0} | predicted | true | named
     may_be_void = {value for value in true - predicted - named if value < 0}
@@ -68,14 +76,15 @@ def infer_values(predicted: set[int], true: set[int], named: set[int], channels:
         may_be_void.add(USUAL_VOID)
     if may_be_void:
         raise ValueError(
-            f"the labels hold {min(may_be_void)}, which no prediction does. If it marks void, pass "
+            f"the labels of {holder(min(may_be_void))} hold {min(may_be_void)}, which no prediction does. If it marks "
+            "void, pass "
             f"--ignore-index {min(may_be_void)}. If it is a class, list every label with --values."
         )
     if channels is not None and max(values) < channels:
         return tuple(range(channels))
     if channels is not None and len(values) != channels:
         raise ValueError(
-            f"the predictions have {channels} classes, but the labels hold {sorted(values)}. Give each channel's label "
-            "with --values, or name a void label with --ignore-index."
+            f"the predictions have {channels} classes, but the labels hold {sorted(values)}, the last of them in "
+            f"{holder(max(values))}. Give each channel's label with --values, or name a void label with --ignore-index."
         )
     return 0, *sorted(values - {0})

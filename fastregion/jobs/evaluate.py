@@ -9,7 +9,8 @@ import torch
 from ..io.folders import Source
 from ..io.image import Array
 from ..io.legend import Legend
-from ..io.maps import lay_on, read_map
+from ..io.maps import read_map
+from ..io.matching import lay_on
 from ..metrics import evaluate
 from ..report.changes import CaseChanges, find_changes
 from ..report.scores import ScoreSheet

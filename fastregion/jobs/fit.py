@@ -10,9 +10,9 @@ import torch
 
 from ..io.folders import Source
 from ..io.formats import suffix_of
-from ..io.results import check_apart
 from ..progress import note
 from ..refine import Refiner
+from ..refine.storage import is_refiner_file
 from .pairs import Pairs, given_spacing
 from .running import Reading, Runner, on_device
 
@@ -44,12 +44,11 @@ def fit(
     device: torch.device,
     **options: Any,
 ) -> None:
-    if suffix_of(output) or output.is_dir():
-        raise ValueError(f"{output} cannot be the model's file. Name one such as refiner.safetensors.")
+    if suffix_of(output) or (output.exists() and not is_refiner_file(output)):
+        raise ValueError(f"{output} cannot be the model's file. Name a new one, such as refiner.safetensors.")
     output.absolute().parent.mkdir(parents=True, exist_ok=True)  # fails now, not after the work
     runner = Runner()
     pairs = Pairs([training] if validation is None else [training, validation], reading, runner)
-    check_apart([output], pairs.files)
     legend = pairs.legend
 
     def check(source: Source) -> _Facts:

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ import torch
 from ..atomic import atomic
 from ..graphs import build_graphs
 from ..io.folders import Source, find_sources, read_dataset
-from ..io.results import check_apart
+from ..io.formats import read_image, suffix_of
+from ..io.image import NotACaseError
+from ..io.results import Inputs
 from ..progress import note
 from ..report import plot_graph
 from .pairs import given_spacing
@@ -33,7 +36,12 @@ def graph(predictions: Path, output: Path, form: str, reading: Reading, device: 
         paths = {source: output / f"{source.name}.graph.{form}" for source in sources}
     if form not in FORMATS:
         raise ValueError(f"a graph cannot be written as {form}. Choose one of {', '.join(FORMATS)}.")
-    check_apart(paths.values(), [path for source in sources for path in source.files])
+    Inputs(sources).protect(*paths.values())
+    for path in paths.values():
+        if suffix_of(path) and path.exists():
+            with suppress(NotACaseError):  # as an earlier graph is
+                read_image(path)
+                raise ValueError(f"{path} exists, and may be a segmentation. Choose another output.")
 
     def work(source: Source) -> None:
         pred, legend = read_alone(source, reading, dataset)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ..io.folders import Source, check_no_overlaps, find_sources, pair_sources, read_dataset
 from ..io.image import Array
 from ..io.legend import Legend, infer_values
-from ..io.maps import Map, lay_on, read_map, read_prediction
+from ..io.maps import Map, read_map
+from ..io.matching import lay_on, other_grid, read_prediction
 from .running import Reading, Runner
 
 
@@ -46,7 +47,6 @@ class Pairs:
         self.truths = {source: truth for partners in self.by_place for source, truth in partners.items()}
         self.earlier = {} if also is None else _partners(places[0][0], also, reading, "earlier prediction")
         sources = [source for source in self.truths if also is None or source in self.earlier]
-        self.files = [path for pair in self.truths.items() for source in pair for path in source.files]
         dataset = read_dataset(*next(iter(self.truths.items())), *list(self.earlier.values())[:1])
         check_no_overlaps(dataset, [*sources, *self.earlier.values()])
         self.void = dataset.void if reading.void is None else reading.void
@@ -55,8 +55,8 @@ class Pairs:
         surveys = dict(runner.each(self._survey, sources, "Reading cases"))
         self.sources = list(surveys)
         self.channels = Counter(survey.channels for survey in surveys.values()).most_common(1)[0][0]
-        predicted = {value for survey in surveys.values() for value in survey.predicted if value != self.void}
-        true = {value for survey in surveys.values() for value in survey.true if value != self.void}
+        predicted = [survey.predicted - {self.void} for survey in surveys.values()]
+        true = {source.name: survey.true - {self.void} for source, survey in surveys.items()}
         named = set() if dataset.has_overlaps else set(dataset.names)
         channels = self.channels or next(iter(surveys.values())).earlier_channels
         self.legend = Legend(reading.values or infer_values(predicted, true, named, channels), dataset.names)
@@ -70,6 +70,8 @@ class Pairs:
 
     def _survey(self, source: Source) -> _Survey:
         pred, truth = self._read(source)
+        if sorted(pred.shape) != sorted(truth.shape):  # now, so that its labels do not count
+            raise other_grid(truth, pred, f"size {truth.shape} against {pred.shape}")
         old = self.read_earlier(source, len(truth.shape)) if self.earlier else pred
         return _Survey(pred.channels, old.channels, pred.present | old.present, truth.present)
 

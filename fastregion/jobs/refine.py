@@ -1,7 +1,9 @@
 """`fastregion refine`."""
 
 import os
+import threading
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +15,9 @@ from ..io.folders import Dataset, Source, check_no_overlaps, find_sources, read_
 from ..io.formats import suffix_of
 from ..io.image import Array
 from ..io.legend import Legend
-from ..io.maps import Map, read_prediction
-from ..io.results import Result, check_apart, digest
+from ..io.maps import Map
+from ..io.matching import guess_legend, read_prediction
+from ..io.results import Inputs, Result, digest
 from ..progress import note
 from ..refine import Refiner, fill_holes, keep_largest, remove_small
 from .pairs import check_values, given_spacing
@@ -86,8 +89,7 @@ def read_alone(source: Source, reading: Reading, dataset: Dataset) -> tuple[Map,
     """Read a case with no model to say what its classes are."""
     given = None if reading.values is None else Legend(reading.values, dataset.names)
     pred = read_prediction(source, None, reading.logits, given)
-    values = sorted(pred.present - {0}) if pred.channels in (None, len(pred.present | {0})) else range(1, pred.channels)
-    legend = (given or Legend((0, *values), dataset.names)).for_file(pred.present)
+    legend = (given or guess_legend(pred)._replace(names=dataset.names)).for_file(pred.present)
     check_values(pred, legend, None)
     return pred, legend
 
@@ -130,6 +132,7 @@ def refine(
     device: torch.device,
     overwrite: bool,
     runner: Runner,
+    truths: Path | None = None,
 ) -> tuple[Mender, dict[Source, Path]]:
     """Give the results of this process's share of the cases."""
     sources = find_sources(predictions, reading.labels_only)
@@ -142,7 +145,8 @@ def refine(
     else:
         paths = {source: output / source.template.name for source in sources}
         output.mkdir(parents=True, exist_ok=True)
-    check_apart(paths.values(), [path for source in sources for path in source.files])
+    inputs = Inputs(sources + ([] if truths is None else find_sources(truths)))
+    inputs.protect(*paths.values())
     if isinstance(method, Rule):
         mender = rule_mender(method, reading, dataset, device)
     else:
@@ -150,7 +154,12 @@ def refine(
     share = sources[int(os.environ.get("RANK", 0)) :: int(os.environ.get("WORLD_SIZE", 1))]
 
     def result_of(source: Source) -> Result:
-        return Result(paths[source], source.files, f"{__version__} {mender.recipe} {reading}")
+        return Result(paths[source], source.all_files, f"{__version__} {mender.recipe} {reading}")
+
+    @cache
+    def remove_stale() -> None:
+        if removed := sum(result_of(source).remove_if_stale() for source in share):
+            note(f"Removed {removed} results of another model or input, to make them anew")
 
     def work(source: Source) -> bool:
         result = result_of(source)
@@ -158,11 +167,12 @@ def refine(
             return False
         pred, legend = mender.read(source)
         labels = _labels(mender, pred, legend)
-        result.write(lambda draft: pred.write(draft, labels))
+        with lock:  # not before one case has worked, so a mistake costs nothing, and an interruption leaves no mix
+            remove_stale()
+        result.write(lambda draft: pred.write(draft, labels), inputs, overwrite)
         return True
 
-    for source in share:  # before any work, so that an interrupted run leaves no mix of two models
-        result_of(source).remove_if_stale()
+    lock = threading.Lock()
     is_new = dict(runner.each(work, share, "Refining"))
     skipped = len(is_new) - sum(is_new.values())
     note(f"Refined {sum(is_new.values())} cases into {output}" + f", and {skipped} were done already" * bool(skipped))

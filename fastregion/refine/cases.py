@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..graphs import Regions, find_regions
 from ..inputs.arrays import ArrayLike, as_tensor, label_map_ndim
+from ..inputs.options import whole
 from ..inputs.orientation import Turn, read_orientation
 from ..inputs.spacing import SpacingLike, as_numbers, count_steps, has_affine, own_spacing, read_spacing
 from .task import Task
@@ -51,11 +51,8 @@ class Cases:
         first, truth = (side[0] for side in training)
         shape = tuple(as_tensor(first, "probs[0]").shape)
         if num_classes is not None:
-            kind, classes, ndim = (
-                "labels",
-                num_classes,
-                label_map_ndim(count_steps(spacing), probs=[first], truths=[truth]),
-            )
+            kind, classes = "labels", whole(num_classes, "num_classes", 1)
+            ndim = label_map_ndim(count_steps(spacing), probs=[first], truths=[truth])
         elif len(shape) in (3, 4):
             kind, classes, ndim = "logits" if logits else "probabilities", max(shape[0], 2), len(shape) - 1
         else:
@@ -70,9 +67,7 @@ class Cases:
         self.orientations = [orientation] * len(self) if isinstance(orientation, str | None) else orientation
         if len(self.orientations) != len(self):
             raise ValueError(f"orientation has {len(self.orientations)} entries, but there are {len(self)} cases.")
-        # A MetaTensor that was given no affine has the identity, which says nothing.
-        is_placed = has_affine(first) and not torch.equal(first.affine, torch.eye(len(first.affine)).to(first.affine))
-        letters = read_orientation(self.orientations[0], first if is_placed else None, ndim)
+        letters = read_orientation(self.orientations[0], first, ndim)
         self.task = Task(kind, classes, ndim, "unused" if spacing is None else "required", letters)
 
     def __len__(self) -> int:
@@ -92,9 +87,14 @@ class Cases:
         spacing = own_spacing(sample, task.ndim) if self.spacing is None else self.spacing[index]
         if has_affine(sample) and task.spacing != "required":
             self.task = task._replace(spacing="optional" if spacing is None else "required")
+        own, true = (
+            read_orientation(self.orientations[index], sample, task.ndim),
+            read_orientation(None, truth, task.ndim),
+        )
         truth = as_tensor(truth, f"the truth of {name}")[None]
-        turn = Turn.between(read_orientation(self.orientations[index], sample, task.ndim), task.orientation, task.ndim)
-        if not turn.is_none and truth.ndim > task.ndim:
+        if truth.ndim > task.ndim:
+            truth = Turn.between(true if has_affine(sample) else None, own, task.ndim).apply(truth)
+            turn = Turn.between(own, task.orientation, task.ndim)
             batch, truth = turn.apply(batch), turn.apply(truth)
             spacing = None if spacing is None else spacing.reshape(-1)[list(turn.order)]
         return Case(name, batch, truth, self.options | {"spacing": spacing})

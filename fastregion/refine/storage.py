@@ -28,6 +28,14 @@ def write(path: PathLike, settings: dict[str, Any], tensors: dict[str, Tensor]) 
         draft.write_bytes(save(tensors, metadata))
 
 
+def is_refiner_file(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt") as file:
+            return (file.metadata() or {}).get("format") == FORMAT
+    except (SafetensorError, OSError):
+        return False
+
+
 def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}.")

@@ -134,3 +134,16 @@ def test_one_channel_that_is_exactly_zero_is_still_probabilities(run, cases, qui
     run("fit", "probs", "labels", "-o", "model.safetensors")
     run("refine", "model.safetensors", "probs", "-o", "out")
     assert not np.load("out/case0.npy").any()
+
+
+def test_masks_of_both_kinds_in_one_folder(run, cases):
+    for index, truth in enumerate(cases.truths):
+        np.save(f"probs/case{index}.npy", (truth > 0) * (255 if index % 2 else 1))
+    recode("labels", [0, 1, 1, 1])
+    assert json.loads(run("evaluate", "probs", "labels", "--json").out)["mean"]["dice"] == 1
+
+
+def test_a_case_that_is_left_out_adds_no_classes(run, cases):
+    recode("probs", range(4))
+    np.save("probs/case0.npy", np.arange(200).reshape(10, 20))
+    assert len(json.loads(run("evaluate", "probs", "labels", "--json", fails=True).out)["classes"]) == 3

@@ -1,6 +1,7 @@
 """Each format comes out with its geometry and its label values. The files' own libraries read the results."""
 
 import io
+import json
 import sys
 import zipfile
 
@@ -106,7 +107,20 @@ def test_tiff(run, form):
 
 @pytest.mark.parametrize("ndim", [2, 3])
 @pytest.mark.parametrize(
-    "form", ["half", "logits", "last", "batch of one", "hot", "big-endian", "float labels", "huge ids"]
+    "form",
+    [
+        "half",
+        "logits",
+        "last",
+        "batch of one",
+        "hot",
+        "big-endian",
+        "float labels",
+        "huge ids",
+        "whole hot",
+        "lone channel last",
+        "float channel last",
+    ],
 )
 def test_arrays(run, ndim, form):
     probs, labels, truth = flawed(ndim)
@@ -116,6 +130,9 @@ def test_arrays(run, ndim, form):
         "last": np.moveaxis(probs, 0, -1).copy(),
         "batch of one": probs[None],
         "hot": np.eye(4, dtype=np.float32)[:, labels],
+        "whole hot": np.eye(4, dtype=np.uint8)[:, labels],
+        "lone channel last": np.uint8(labels)[..., None],
+        "float channel last": np.float32(labels)[..., None],
         "big-endian": labels.astype(">i2"),
         "float labels": labels[None].astype(np.float32),
         "huge ids": labels * 600_000_000,
@@ -167,3 +184,46 @@ def test_a_missing_extra_is_named(run, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "nibabel", None)
     monkeypatch.delitem(sys.modules, "fastregion.io.formats.nifti", raising=False)
     assert "fastregion[files]" in run(*RULE, "a.nii", "-o", "out", fails=True).err
+
+
+def test_channels_in_the_wrong_place_are_refused(run):
+    probs = np.moveaxis(flawed(2)[0], 0, -1)
+    np.save("a.npy", np.log(probs))
+    nibabel.Nifti1Image(probs, AFFINE).to_filename("b.nii")
+    err = run(*RULE, ".", "-o", "out", fails=True).err
+    assert "channels last" in err
+    assert "fourth axis" in err
+
+
+def test_nifti_labels_that_were_scaled_into_integers(run):
+    _, labels, truth = flawed(3)
+    nibabel.Nifti1Image(np.float32(VALUES[labels]), AFFINE, dtype=np.int16).to_filename("a.nii")
+    run(*RULE, "a.nii", "-o", "out")
+    np.testing.assert_array_equal(nibabel.load("out/a.nii").dataobj, VALUES[truth])
+
+
+@pytest.mark.parametrize("name", ["a.ome.tif", "a.tif"])
+def test_tiff_spacing_counts_and_is_kept(run, tmp_path, name):
+    labels = np.zeros((6, 5, 5), np.uint8)
+    labels[1, 2, 2] = 1
+    metadata = {"axes": "ZYX", "PhysicalSizeZ": 4, "PhysicalSizeY": 1, "PhysicalSizeX": 1}
+    tifffile.imwrite(name, labels, photometric="minisblack", metadata=metadata)
+    (spacing_file := (tmp_path / name).with_suffix(".json")).write_text(
+        "{}" if "ome" in name else '{"spacing": [4, 1, 1]}'
+    )
+    np.save("truth.npy", np.roll(labels, 2, 0))
+    run(*RULE, name, "-o", "out")
+    assert json.loads(run("evaluate", f"out/{name}", "truth.npy", "--json").out)["mean"]["hd"] == 8
+    assert "is an input" in run("evaluate", name, "truth.npy", "-o", spacing_file, fails=True).err
+
+
+def test_the_data_of_a_detached_header(run, tmp_path):
+    _, labels, truth = flawed(2)
+    itk.WriteImage(itk.GetImageFromArray(np.uint8(labels)), "a.mhd", useCompression=True)
+    (tmp_path / "a.mhd").rename("b.mhd")
+    assert "a.zraw is an input" in run(*RULE, "b.mhd", "-o", "a.mhd", "--overwrite", fails=True).err
+    run(*RULE, "b.mhd", "-o", "out")
+    for change in (tmp_path / "a.zraw").touch, (tmp_path / "out/b.zraw").unlink:
+        change()
+        assert "Refined 1 cases" in run(*RULE, "b.mhd", "-o", "out").err
+    np.testing.assert_array_equal(itk.GetArrayFromImage(itk.ReadImage("out/b.mhd")), truth)

@@ -132,3 +132,20 @@ def test_labels_on_another_grid(run, change, cause):
     assert "Error in b: the grid" in result.err
     assert cause in result.err
     assert [(case["name"], case["dice"]) for case in json.loads(result.out)["cases"]] == [("a", 1)]
+
+
+def test_left_taken_for_right_is_never_mirrored_away(run):
+    truth = np.zeros((8, 8, 8), np.uint8)
+    truth[2:5, 2:5, 1:3], truth[2:5, 2:5, 5:7] = 1, 2
+    stored(truth, "LAS").to_filename("truth.nii")
+    np.save("swapped.npy", truth)
+    assert json.loads(run("evaluate", "swapped.npy", "truth.nii", "--json").out)["mean"]["dice"] == 0
+
+
+def test_sparse_ids_in_a_case_that_lacks_a_class(run):
+    (_, truth), _ = volumes(0, 2)
+    truth[truth == 2] = 1
+    np.savez("a.npz", probabilities=np.eye(4, dtype=np.float32)[:, truth])
+    stored(labels := np.array([0, 10, 17, 53])[truth], "RAS").to_filename("a.nii")
+    run("refine", "--rule", "keep-largest", ".", "-o", "out")
+    np.testing.assert_array_equal(np.asarray(nibabel.load("out/a.nii").dataobj).T, labels)

@@ -135,3 +135,18 @@ def test_torchrun_shares_the_cases(run, cases, model):
 def test_a_mistake_gets_one_line(run, cases, arguments, cause):
     (line,) = run("refine", *arguments, "-o", "out", fails=True).err.splitlines()
     assert cause in line
+
+
+def test_a_mistaken_rerun_keeps_the_results(run, cases, model):
+    run("refine", model, "probs", "-o", "out")
+    run("refine", "--rule", "keep-largest", "probs", "-o", "out", "--spacing", 0, fails=True)
+    np.testing.assert_array_equal(results(), cases.truths)
+
+
+def test_truths_and_other_files_are_safe_from_every_command(run, cases, model):
+    Image.new("L", (9, 9)).save("other.png")
+    Path("notes.txt").write_text("mine")
+    options = "--truth", "labels", "--report", "report.html", "--overwrite"
+    assert "is an input" in run("refine", model, "probs", "-o", "labels", *options, fails=True).err
+    assert "may be a segmentation" in run("graph", "probs/case0.npy", "-o", "other.png", fails=True).err
+    assert "model's file" in run("fit", "probs", "labels", "-o", "notes.txt", fails=True).err

@@ -198,3 +198,17 @@ def test_a_batch_in_another_orientation(quick):
         )
     with pytest.raises(ValueError, match="a letter for each"):
         refiner(batch, orientation="RLS", spacing=1)
+
+
+def test_only_a_real_affine_turns_a_meta_tensor(quick):
+    meta, (probs, truths) = pytest.importorskip("monai.data").MetaTensor, swapped_cases(0, 4, 3)
+    affine = torch.eye(4)[[2, 1, 0, 3]]
+    mirrored = [meta(labels.flip(2), affine * torch.tensor([1, 1, -1, 1])) for labels in truths]
+    refiner = fr.Refiner.fit([meta(sample, affine) for sample in probs], mirrored)
+    assert refiner.task.orientation == "SAR"
+    assert torch.equal(refiner(meta(probs)), truths)
+
+
+def test_numpy_numbers_as_arguments(quick, tmp_path):
+    fr.Refiner.fit(PROBS.argmax(1), TRUTHS, num_classes=TRUTHS.byte().numpy().max() + 1).save(tmp_path / "refiner")
+    assert fr.Refiner.load(tmp_path / "refiner").task.classes == 4

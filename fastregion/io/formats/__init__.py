@@ -1,5 +1,7 @@
 """Each format is a module with `read(path) -> Image` and `write(path, labels, header)`; the header may be None."""
 
+import os
+import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -24,6 +26,16 @@ FORMATS = {
 def suffix_of(path: Path) -> str | None:
     """Give the known suffix in lower case."""
     return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), None)
+
+
+def companions(path: Path) -> list[Path]:
+    """Give the other files that belong to an image: the data of a detached header, or a TIFF's spacing."""
+    if suffix_of(path) in (".tif", ".tiff"):
+        return [path.with_suffix(".json")]
+    if suffix_of(path) not in (".mhd", ".nhdr") or not path.is_file():
+        return []
+    names = re.findall(rb"(?im)^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", path.read_bytes())
+    return [path.parent / os.fsdecode(name) for name in names]
 
 
 def format_of(path: Path) -> ModuleType:

@@ -29,6 +29,8 @@ def _read(image: Any) -> Image:
     check_fits(image.shape, stored.dtype if (stored.slope, stored.inter) == (1, 0) else np.float64)
     array, ndim = np.asanyarray(stored).T, min(image.ndim, 3)
     array = array.squeeze(tuple(axis for axis in range(array.ndim - ndim) if array.shape[axis] == 1))
+    if (stored.slope, stored.inter) != (1, 0) and np.abs(array - array.round()).max() <= min(abs(stored.slope), 0.1):
+        array = array.round()  # labels that were saved as floats into integers are off by up to one step
     unit = MILLIMETRES.get(header.get_xyzt_units()[0], 1)
     if header["sform_code"] or header["qform_code"]:
         directions = image.affine[:3, :ndim][:, ::-1] * unit

@@ -1,4 +1,4 @@
-"""TIFF, through tifffile. Spacing comes from ImageJ's header, or from the CASE.json that nnU-Net writes beside it."""
+"""TIFF, through tifffile. Spacing comes from an ImageJ or OME header, or from nnU-Net's CASE.json beside it."""
 
 import json
 from pathlib import Path
@@ -20,6 +20,8 @@ def read(path: Path) -> Image:
         if len(file.series) > 1 and all(other.shape == series.shape for other in file.series):  # saved page by page
             array, axes = np.stack([other.asarray() for other in file.series]), "Z" + axes
         header = {"resolution": page.resolution, "resolutionunit": page.resolutionunit, "colormap": page.colormap}
+        ome = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"] if file.is_ome else {}
+        ome = (ome[0] if isinstance(ome, list) else ome).get("Pixels", {})
         header["compression"] = None if page.compression == 1 else "zlib"
     if axes.endswith("S") and array.dtype.kind != "f" and file.shaped_metadata is None:
         raise NotACaseError("is a colour picture. Save label maps as grey or palette TIFF, a number for each class.")
@@ -31,13 +33,22 @@ def read(path: Path) -> Image:
         spacing = [imagej.get("spacing", 1), *(1 / step for step in page.resolution[::-1])][
             -len(axes.replace("C", "")) :
         ]
+    elif ome:
+        header |= {
+            "ome": True,
+            "metadata": {key: value for key, value in ome.items() if key.startswith("PhysicalSize")},
+        }
+        if header["metadata"]:
+            spacing = [ome.get(f"PhysicalSize{axis}", 1) for axis in axes.replace("C", "")]
     elif (beside := path.with_suffix(".json")).is_file():
-        spacing = json.loads(beside.read_bytes()).get("spacing")
+        spacing = header["spacing"] = json.loads(beside.read_bytes()).get("spacing")
     return Image(array, None if spacing is None else Grid(np.array(spacing, np.float64)), header)
 
 
 def write(path: Path, labels: Array, header: dict[str, Any] | None) -> None:
     header = dict(header or {})
-    if header.get("imagej"):
+    if spacing := header.pop("spacing", None):
+        path.with_suffix(".json").write_text(json.dumps({"spacing": spacing}))
+    if "metadata" in header:
         header["metadata"] = header["metadata"] | {"axes": "ZYX"[-labels.ndim :]}
     tifffile.imwrite(path, labels, photometric="minisblack" if header.get("colormap") is None else "palette", **header)
