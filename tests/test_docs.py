@@ -61,7 +61,7 @@ def test_monai(run, quick):
     assert torch.equal(transform.get_parsed_content("last")({"pred": cases[1]["image"]})["pred"], cases[1]["label"])
 
 
-def test_nnunet(run, quick):
+def test_nnunet(run):
     Path("labelsTs").mkdir()
     for name, truth in write_project(reorients=True).items():
         truth.to_filename(f"labelsTs/{name}")

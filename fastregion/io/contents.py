@@ -93,7 +93,8 @@ def _kind_of(array: Array, logits: bool) -> str:
         return "probabilities"
     if is_in_range and not logits:
         raise ValueError(
-            f"has channels from 0 to 1 that do not sum to 1. {OVERLAPPING} Save a volume of one channel as (1, D, H, W)."
+            f"has channels from 0 to 1 that do not sum to 1. {OVERLAPPING} "
+            "Save a volume of one channel as (1, D, H, W)."
         )
     if len(array) == 1 and not logits:
         raise ValueError("holds neither whole labels nor probabilities. If they are logits, pass --logits.")

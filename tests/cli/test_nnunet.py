@@ -54,7 +54,7 @@ def write_project(reorients):
 
 
 @pytest.mark.parametrize(("reorients", "options"), [(False, []), (True, []), (True, ["--labels-only"])])
-def test_fit_on_a_model_folder_and_refine_predictions(run, quick, reorients, options):
+def test_fit_on_a_model_folder_and_refine_predictions(run, reorients, options):
     expected = write_project(reorients)
     run("fit", "model", "labelsTr", "-o", "refiner.safetensors", *options)
     run("refine", "refiner.safetensors", "predicted", "-o", "out")
