@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LINUX := $(filter Linux,$(shell uname -s))
 
 RESULT ?= build/gpu-check.json
@@ -10,8 +11,8 @@ demo: .venv/core
 	$(BIN)/fastregion demo
 
 test: .venv/dev
-	$(BIN)/pytest
-	$(if $(LINUX),$(BIN)/pytest -m emulated)
+	$(PYTEST)
+	$(if $(LINUX),$(PYTEST) -m emulated)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -23,9 +23,9 @@ def placed(result):
 class MockGpu(TorchFunctionMode):
     """`reads` gets the number of values of each read that would make the host wait for the device."""
 
-    def __init__(self):
+    def __init__(self, has_engine=True):
         super().__init__()
-        self.reads = []
+        self.reads, self.has_engine = [], has_engine
 
     def __torch_function__(self, function, types, arguments=(), options=None):
         options, name = dict(options or {}), function.__name__
@@ -37,7 +37,7 @@ class MockGpu(TorchFunctionMode):
             return self.move(*arguments, **options)
         if name in ("_parse_to", "_has_compatible_shallow_copy_type", "__set__"):  # from Module.to
             return function(*arguments, **options)
-        assert on_gpu or name != "data_ptr", "a kernel got host memory"
+        assert name != "data_ptr" or bool(on_gpu) == self.has_engine, "a kernel got the other side's memory"
         assert not on_gpu or name != "numpy" or options.get("force"), "NumPy got device memory"
         assert not on_gpu or all(is_on_gpu(one) or not one.ndim for one in tensors), f"{name} mixes host and device"
         is_masked = name == "__getitem__" and any(index.dtype == torch.bool for index in tensors[1:])

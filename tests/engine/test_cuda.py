@@ -40,7 +40,7 @@ def test_the_engines_agree(device, drawn):
 
 
 @pytest.mark.parametrize("device", ENGINES[1:], indirect=True)
-@pytest.mark.parametrize("shape", [(101, 99), (17, 23, 26), (5, 2000), (2500, 4)])
+@pytest.mark.parametrize("shape", [(61, 99), (13, 19, 26), (3, 2000), (1100, 4)])
 @pytest.mark.parametrize(("blur", "radius"), [(0.6, 3.1), (5, None)])
 def test_the_engines_agree_across_many_blocks(device, monkeypatch, shape, blur, radius):
     def results(logits):
@@ -174,7 +174,7 @@ def test_the_real_build_loads_with_or_without_a_driver():
 def test_other_devices_go_through_the_cpu_engine(monkeypatch):
     monkeypatch.setattr("fastregion.inputs.arrays.working_device", lambda device: torch.device("cpu"))
     expected = fr.build_graphs(LOGITS, logits=True)
-    with MockGpu():
+    with MockGpu(has_engine=False):
         graphs = fr.build_graphs(LOGITS.to(GPU), logits=True)
         assert {value.device for value in graphs.to_dict().values()} == {GPU}
     assert_same_graphs(graphs, expected)

@@ -136,7 +136,7 @@ def test_over_100_classes_from_3_cases():
 @needs_shared
 def test_real_faces_gain_more_than_by_keeping_the_largest():
     refiner = fr.Refiner.fit(*real_maps("faces_patch", 6, "train"), validation=real_maps("faces_patch", 2, "val"))
-    probs, truths = real_maps("faces_patch", 8)
+    probs, truths = real_maps("faces_patch", 50)
     ours, largest = (fr.evaluate(mend(probs), truths, num_classes=9).mean() for mend in (refiner, fr.keep_largest))
     assert ours["dice"] > largest["dice"] + 0.05
     assert ours["hd"] < largest["hd"] / 2

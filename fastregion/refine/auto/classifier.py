@@ -15,7 +15,6 @@ from .prior import Prior
 
 MEMBERS = 3
 NO_CHANGE, GNN = "no change", "GNN"
-GNNS = {GNN: 0.65, "GNN, lenient": 0.5}  # the belief that a further piece of a class needs; CNNs differ in what suits
 SMALL = 0.25  # of the smallest true piece of the class
 
 
@@ -60,7 +59,7 @@ class AutoClassifier(nn.Module):
         self.choice, self.reliability = choice, reliability
         self.rules = {"min_size": 1}
         self.prior = Prior(classes, ndim)
-        self.network = Network(classes, ndim, MEMBERS) if choice in GNNS else None
+        self.network = Network(classes, ndim, MEMBERS) if choice == GNN else None
 
     @property
     def settings(self) -> dict[str, str | float]:
@@ -78,11 +77,11 @@ class AutoClassifier(nn.Module):
         """Give each node's class, and the confidence that a changed node's old class was wrong."""
         if self.choice == NO_CHANGE or not len(regions):
             return regions.pred, torch.ones_like(regions.x[:, 0])
-        if self.choice in RULES:
+        if self.choice != GNN:
             rule, scene = RULES[self.choice], read_scene(regions, with_edges=False)
             is_needed = rule.drops(scene, self.prior).any()  # a good CNN often leaves nothing to do
             labels = rule.apply(read_scene(regions), self.prior) if is_needed else scene.pred
             return labels, torch.full_like(scene.volume, self.reliability)
         scene = read_scene(regions)
         beliefs = self.beliefs(scene)
-        return decide(scene, beliefs, self.prior, GNNS[self.choice]), 1 - beliefs.gather(1, scene.pred[:, None])[:, 0]
+        return decide(scene, beliefs, self.prior), 1 - beliefs.gather(1, scene.pred[:, None])[:, 0]

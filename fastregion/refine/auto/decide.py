@@ -8,17 +8,20 @@ from ..scene import Scene, leaders, total
 from .prior import Prior
 
 ALWAYS = 0.9  # a class in this share of the cases is taken to be in all
+# Any but a class's first piece must be believed to stay: a small one firmly, since losing it costs little.
+LARGE_PIECE, SURE_OF_LARGE, SURE_OF_SMALL = 0.05, 0.5, 0.75  # large is this share of the class's typical volume
 LEAST_HOPE = 0.002  # a missing class costs so much that even an unlikely region is worth trying
 
 
-def decide(scene: Scene, beliefs: Tensor, prior: Prior, sureness: float) -> Tensor:
-    """Turn (N, C) probabilities into labels. Any but a class's first piece needs the belief `sureness` to stay."""
+def decide(scene: Scene, beliefs: Tensor, prior: Prior) -> Tensor:
+    """Turn (N, C) probabilities into labels."""
     labels = beliefs.argmax(1).masked_fill_(scene.is_outside, 0)
     labels = _restore_missing(scene, labels, beliefs, prior)
     pieces, weights = find_pieces(scene, labels), scene.volume * beliefs.gather(1, labels[:, None])[:, 0]
     mass, volume = (total(values, pieces, len(pieces)) for values in (weights, scene.volume))
     places, belief = ranks(mass, scene.groups(labels))[pieces], mass[pieces] / volume[pieces]
-    dropped = is_surplus(places, prior.limit[labels]) | ((belief < sureness) & (places > 0) & (labels > 0))
+    needed = torch.where(volume[pieces] < LARGE_PIECE * prior.volume[labels], SURE_OF_SMALL, SURE_OF_LARGE)
+    dropped = is_surplus(places, prior.limit[labels]) | ((belief < needed) & (places > 0) & (labels > 0))
     return fill_from_neighbours(scene, labels, dropped, frame=True, odds=beliefs + 1e-3)
 
 

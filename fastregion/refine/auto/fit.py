@@ -11,7 +11,7 @@ from ...progress import track
 from ..cases import Case, Cases
 from ..scene import Scene, read_scene
 from ..task import Task
-from .classifier import GNN, GNNS, MEMBERS, NO_CHANGE, AutoClassifier
+from .classifier import GNN, MEMBERS, NO_CHANGE, AutoClassifier
 from .corrupt import Corrupter
 from .prior import Prior
 from .selection import choose, try_choices
@@ -53,7 +53,7 @@ def fit_auto(cases: Cases, progress: bool) -> tuple[AutoClassifier, dict[str, An
     spacing = cases[0].options["spacing"]
     choice, results = choose(trials, 1 if spacing is None else float(np.min(spacing)))
     classifier.choice, classifier.reliability = choice, results[choice].reliability
-    if choice not in GNNS:
+    if choice != GNN:
         classifier.network = None
     before, after = results[NO_CHANGE], results[choice]
     return classifier, {

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...metrics import Scores, evaluate
 from ..cases import Case
 from ..scene import Scene, read_scene, total
-from .classifier import GNN, GNNS, NO_CHANGE, RULES, AutoClassifier
+from .classifier import GNN, NO_CHANGE, RULES, AutoClassifier
 from .decide import decide
 
 RULE_MARGIN, GNN_MARGIN = 0.002, 0.01  # of the cost, which a choice must save over a simpler one
@@ -47,12 +47,8 @@ def try_choices(classifier: AutoClassifier, case: Case, truth: Scene, fold: int)
     choices: dict[str, Callable[[Scene], Tensor]] = {
         name: partial(rule.apply, prior=classifier.prior) for name, rule in RULES.items()
     }
-
-    def by_gnn(scene: Scene, sureness: float) -> Tensor:
-        return decide(scene, classifier.beliefs(scene, slice(fold, fold + 1)), classifier.prior, sureness)
-
     if fold >= 0:
-        choices |= {name: partial(by_gnn, sureness=sureness) for name, sureness in GNNS.items()}
+        choices[GNN] = lambda scene: decide(scene, classifier.beliefs(scene, slice(fold, fold + 1)), classifier.prior)
     regions = case.find(min_size=1)
     assert regions.y is not None
     scene, true_classes = read_scene(regions).cpu(), regions.y.cpu()
@@ -87,7 +83,7 @@ def _result(trials: list[Trial]) -> Result:
 
 def choose(cases: list[dict[str, Trial]], pixel: float) -> tuple[str, dict[str, Result]]:
     """Give the choice, and each one's result on the held-out cases."""
-    held_out = {name: _result([case[name] for case in cases if GNN in case]) for name in [*RULES, *GNNS]}
+    held_out = {name: _result([case[name] for case in cases if GNN in case]) for name in [*RULES, GNN]}
     is_held_out = np.array([GNN in case for case in cases])
 
     def savings(old: str, new: str) -> np.ndarray:
@@ -105,9 +101,8 @@ def choose(cases: list[dict[str, Trial]], pixel: float) -> tuple[str, dict[str, 
             best = name
     # A few cases seldom separate two good choices. The GNN, which mends more kinds of mistake, gets the benefit of one
     # standard error against a rule, and none against no change.
-    gnn = max(GNNS, key=lambda name: savings(GNN, name).mean())
-    saved = savings(best, gnn)
+    saved = savings(best, GNN)
     doubt = saved.std(ddof=min(len(saved) - 1, 1)) / math.sqrt(len(saved))
-    if is_harmless(gnn) and min(savings(NO_CHANGE, gnn).mean(), saved.mean() + doubt) > GNN_MARGIN:
-        best = gnn
+    if is_harmless(GNN) and min(savings(NO_CHANGE, GNN).mean(), saved.mean() + doubt) > GNN_MARGIN:
+        best = GNN
     return best, held_out
