@@ -8,7 +8,7 @@ from ..contract import NO_NODE, Runs
 from .jit import Array, kernel, step
 from .runs import Rows, as_rows, overlap
 
-FIRST_SLOTS_PER_NODE = 16
+FIRST_SLOTS_PER_NODE = 4  # more spares noise a second try, and makes every map clear a larger table
 
 
 @step

@@ -24,7 +24,7 @@ def read(path: Path) -> Image:
     if path.suffix.lower() == ".npy":
         with path.open("rb") as file:
             _check(file)
-        return Image(np.load(path))
+        return Image(np.asarray(np.load(path, mmap_mode="r")))  # the engine reads it in place
     with zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
         key = keys[0] if len(keys) == 1 else next((key for key in KEYS if key in keys), None)

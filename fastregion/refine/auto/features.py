@@ -106,7 +106,8 @@ def describe(scene: Scene, prior: Prior) -> Features:
         _squash(strays.gather(1, candidates.expand(ndim, -1, -1))),
         *_beside_class(scene, prior, volumes, places, pos, box, candidates, is_own),
     ]
-    evidence = torch.cat([torch.stack(of_any_class), torch.cat(of_foreground) * is_foreground])
+    evidence = torch.cat([*(table[None] for table in of_any_class), *of_foreground])
+    evidence[len(of_any_class) :] *= is_foreground
 
     landmarks = volumes * prior.is_landmark
     centre = (places * landmarks[..., None]).sum(1) / landmarks.sum(1, keepdim=True).clamp(min=1e-30)
