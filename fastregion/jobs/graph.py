@@ -17,9 +17,8 @@ from ..io.image import NotACaseError
 from ..io.results import Inputs
 from ..progress import note
 from ..report import plot_graph
-from .pairs import given_spacing
-from .refine import read_alone
-from .running import Reading, Runner, on_device
+from .refine import batch_of, read_alone, spacing_of
+from .running import Reading, Runner
 
 FORMATS = ("png", "svg", "pdf", "json", "npz")
 _drawing = threading.Lock()  # Matplotlib is not safe in threads
@@ -46,9 +45,8 @@ def graph(predictions: Path, output: Path, form: str, reading: Reading, device: 
     def work(source: Source) -> None:
         pred, legend = read_alone(source, reading, dataset)
         pred = pred.as_shown()
-        labels, spacing = pred.classes(legend), pred.grid.spacing if pred.grid else given_spacing(reading, pred)
+        batch, spacing = batch_of(pred, legend, device), spacing_of(pred, reading)
         kind = {"num_classes": len(legend.values)} if pred.kind == "labels" else {"logits": pred.kind == "logits"}
-        batch = on_device((labels[None] if pred.kind == "labels" else pred.array)[None], device)
         data = build_graphs(batch, spacing=spacing, **kind | options)[0].cpu()
         arrays = {name: field.numpy() for name, field in data.items()} | {"values": np.array(legend.values)}
         with atomic(paths[source]) as draft, draft.open("wb") as file:
@@ -57,8 +55,8 @@ def graph(predictions: Path, output: Path, form: str, reading: Reading, device: 
             elif form == "json":
                 file.write(json.dumps({name: array.tolist() for name, array in arrays.items()}).encode())
             else:
+                labels, names = pred.classes(legend), list(map(legend.name, legend.values))
                 with _drawing:
-                    names = list(map(legend.name, legend.values))
                     plot_graph(labels, data, spacing=spacing, names=names).savefig(file, format=form, dpi=120)
 
     note(f"Wrote {len(list(runner.each(work, sources, 'Building graphs')))} graphs to {output}")

@@ -42,11 +42,11 @@ class Mender(NamedTuple):
     mend: Callable[[Map, Legend], torch.Tensor]
 
 
-def _batch(pred: Map, legend: Legend, device: torch.device) -> Any:
+def batch_of(pred: Map, legend: Legend, device: torch.device) -> Any:
     return on_device((pred.classes(legend)[None] if pred.kind == "labels" else pred.array)[None], device)
 
 
-def _spacing(pred: Map, reading: Reading) -> Any:
+def spacing_of(pred: Map, reading: Reading) -> Any:
     return pred.grid.spacing if pred.grid else given_spacing(reading, pred)
 
 
@@ -78,9 +78,9 @@ def model_mender(path: Path, reading: Reading, dataset: Dataset, device: torch.d
         return pred if task.orientation else pred.as_shown(), legend.for_file(pred.present)
 
     def mend(pred: Map, legend: Legend) -> torch.Tensor:
-        options = {"spacing": _spacing(pred, reading), "orientation": pred.grid and pred.grid.orientation}
+        options = {"spacing": spacing_of(pred, reading), "orientation": pred.grid and pred.grid.orientation}
         dtype = torch.uint8 if task.classes <= 256 else torch.int32
-        return refiner(_batch(pred, legend, device), logits=pred.kind == "logits", dtype=dtype, **options)
+        return refiner(batch_of(pred, legend, device), logits=pred.kind == "logits", dtype=dtype, **options)
 
     return Mender(digest(path), read, mend)
 
@@ -104,9 +104,9 @@ def rule_mender(rule: Rule, reading: Reading, dataset: Dataset, device: torch.de
     )
 
     def mend(pred: Map, legend: Legend) -> torch.Tensor:
-        options = {"logits": pred.kind == "logits", "spacing": _spacing(pred, reading)}
+        options = {"logits": pred.kind == "logits", "spacing": spacing_of(pred, reading)}
         options["num_classes"] = len(legend.values) if pred.kind == "labels" else None
-        batch = _batch(pred, legend, device)
+        batch = batch_of(pred, legend, device)
         if rule.name == "fill-holes":
             return fill_holes(batch, **options)
         options["classes"] = chosen and [label for label, value in enumerate(legend.values) if value in chosen]
