@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .graphs import Regions, build_graphs, find_regions, node_loss
-    from .metrics import Scores, distance_transform, evaluate
+    from .metrics import Scores, confusion_matrix, distance_transform, evaluate, mean_iou
     from .refine import Change, Refiner, fill_holes, keep_largest, remove_small
     from .report import plot_graph
 
@@ -16,11 +16,13 @@ __all__ = [
     "Regions",
     "Scores",
     "build_graphs",
+    "confusion_matrix",
     "distance_transform",
     "evaluate",
     "fill_holes",
     "find_regions",
     "keep_largest",
+    "mean_iou",
     "node_loss",
     "plot_graph",
     "remove_small",
@@ -29,9 +31,11 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # Names load on first use: torch and PyG take seconds to import, and `fastregion --help` needs neither.
+    if name in ("datasets", "models"):
+        return import_module(f".{name}", __name__)
     if name not in __all__:
         raise AttributeError(f"module 'fastregion' has no attribute {name!r}")
-    for layer in ".metrics", ".graphs", ".refine", ".report":
+    for layer in ".graphs", ".metrics", ".refine", ".report":
         module = import_module(layer, __name__)
         if name in module.__all__:
             globals()[name] = getattr(module, name)

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import warnings
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +15,7 @@ from typer import Argument, Option
 
 from ..atomic import atomic
 from ..progress import in_command_terms, note
+from . import networks
 from . import options as shared
 from .options import check_suffix, listed, reading
 
@@ -23,6 +25,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(networks.app)
 RULES = "Classical rules"
 
 
@@ -79,10 +82,10 @@ def fit(
 @app.command()
 def refine(
     paths: Annotated[list[Path], Argument(metavar="[MODEL] PROBS", help="A fitted model, and a file or a folder.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder, or for one case the file, to write.")],
+    output: shared.Results,
     report: shared.Report = None,
     truth: Annotated[Path | None, Option(help="True label maps, for the scores in the report.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that fastregion did not write.")] = False,
+    overwrite: shared.Overwrite = False,
     device: shared.Device = None,
     rule: Annotated[RuleName | None, Option(help="Use a rule, and no model.", rich_help_panel=RULES)] = None,
     classes: Annotated[
@@ -208,6 +211,7 @@ def info() -> None:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch")  # meant for the makers of PyG and MONAI
     try:
         app()
     except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:

@@ -14,6 +14,8 @@ READING = "Reading files"
 
 Predictions = Annotated[Path, Argument(help="Probabilities, logits or label maps: a file or a folder.")]
 Labels = Annotated[Path, Argument(help="True label maps, paired with them by case name.")]
+Results = Annotated[Path, Option("--output", "-o", help="The folder, or for one case the file, to write.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that fastregion did not write.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default, a GPU if there is one.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Report = Annotated[Path | None, Option(dir_okay=False, help="Write an HTML page of the scores and the changes.")]

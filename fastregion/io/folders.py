@@ -46,8 +46,8 @@ def _images(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if suffix_of(path) and path.name[0] != "." and not path.is_dir())
 
 
-def _case_name(path: Path) -> str:
-    return unicodedata.normalize("NFC", path.name[: -len(suffix_of(path) or "")])  # macOS spells accents apart
+def case_name(path: Path) -> str:
+    return unicodedata.normalize("NFC", path.name[: -len(suffix_of(path) or path.suffix)])  # macOS spells accents apart
 
 
 def _is_array(path: Path) -> bool:
@@ -67,11 +67,11 @@ def find_sources(place: Path, labels_only: bool = False) -> list[Source]:
     elif suffix_of(place) is None:
         raise ValueError(f"{place} must be a folder, or end in one of {', '.join(FORMATS)}.")
     else:
-        beside = [path for path in _images(place.parent) if _case_name(path) == _case_name(place)]
+        beside = [path for path in _images(place.parent) if case_name(path) == case_name(place)]
         files = [place, *(path for path in beside if _is_array(path) != _is_array(place))]
     cases = defaultdict(list)
     for path in sorted(files, key=lambda path: not _is_array(path)):
-        cases[_case_name(path)].append(path)
+        cases[case_name(path)].append(path)
     return [
         Source(name, tuple(paths[1:] if labels_only and is_pair(tuple(paths)) else paths))
         for name, paths in sorted(cases.items())
@@ -83,7 +83,7 @@ def is_pair(files: tuple[Path, ...]) -> bool:
 
 
 def _check_layout(folder: Path, files: list[Path]) -> None:
-    if len(ORGANS.intersection(map(_case_name, files))) > 1:
+    if len(ORGANS.intersection(map(case_name, files))) > 1:
         raise ValueError(f"{folder} holds one mask for each class. {MERGE_MASKS}")
     if files:
         return
@@ -100,7 +100,9 @@ def check_no_overlaps(dataset: Dataset, sources: list[Source]) -> None:
         raise ValueError(f"dataset.json says that the classes overlap. {OVERLAPPING}")
 
 
-def pair_sources(sources: list[Source], others: list[Source], what: str) -> dict[Source, Source]:
+def pair_sources(
+    sources: list[Source], others: list[Source], what: str, own: str = "prediction"
+) -> dict[Source, Source]:
     """Give each case its partner, and name the cases on either side that have none."""
     by_name = {other.name: other for other in others}
     short = {other.name.removesuffix("_0000"): other for other in others} | by_name  # nnU-Net's first channel
@@ -110,13 +112,13 @@ def pair_sources(sources: list[Source], others: list[Source], what: str) -> dict
             pairs[source] = partner
     if not pairs:
         raise ValueError(
-            f"no prediction has {what} of the same name: {sources[0].template} and {others[0].template}, for example."
+            f"no {own} has {what} of the same name: {sources[0].template} and {others[0].template}, for example."
         )
     taken = {partner.name for partner in pairs.values()}
     if alone := [source.name for source in sources if source not in pairs]:
         note(f"Left out, with no {what}: {', '.join(alone)}")
     if alone := [other.name for other in others if other.name not in taken]:
-        note(f"Left out, with no prediction: {', '.join(alone)}")
+        note(f"Left out, with no {own}: {', '.join(alone)}")
     return pairs
 
 

@@ -40,15 +40,16 @@ class Image(NamedTuple):
     grid: Grid | None = None
     header: Any = None  # what its format needs to write labels alike
     is_reversed: bool = False  # its library shows the axes the other way round
+    is_colour: bool = False
 
 
-def check_fits(shape: Sequence[int], dtype: DTypeLike) -> None:
+def check_fits(shape: Sequence[int], dtype: DTypeLike, what: str = "its header claims") -> None:
     """Refuse what a header claims before any of it is read."""
     needed, free = prod(map(int, shape)) * np.dtype(dtype).itemsize, psutil.virtual_memory().available
     if CGROUP_LIMIT.exists() and (limit := CGROUP_LIMIT.read_text().strip()).isdigit():
         free = min(free, int(limit))
     if needed > free:
         raise ValueError(
-            f"its header claims {tuple(map(int, shape))} values, or {needed / 1e9:,.1f} GB, but only "
+            f"{what} {tuple(map(int, shape))} values, or {needed / 1e9:,.1f} GB, but only "
             f"{free / 1e9:.1f} GB of memory is free."
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ def _is_mask(values: Collection[int]) -> bool:
 class Legend(NamedTuple):
     values: tuple[int, ...]  # of each class; the first is background
     names: dict[int, str]
+
+    def stored(self) -> dict[str, Any]:
+        """JSON would turn a dictionary's keys into text."""
+        return {"values": self.values, "names": list(self.names.items())}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Legend":
+        return cls(tuple(stored["values"]), dict(stored["names"]))
 
     def name(self, value: int) -> str:
         return self.names.get(value, str(value))
@@ -75,10 +83,10 @@ def infer_values(
     if USUAL_VOID in true - predicted - named and (channels is None or max(values - {USUAL_VOID}) < channels):
         may_be_void.add(USUAL_VOID)
     if may_be_void:
+        value, unmatched = min(may_be_void), ", which no prediction does" * bool(predictions)
         raise ValueError(
-            f"the labels of {holder(min(may_be_void))} hold {min(may_be_void)}, which no prediction does. If it marks "
-            "void, pass "
-            f"--ignore-index {min(may_be_void)}. If it is a class, list every label with --values."
+            f"the labels of {holder(value)} hold {value}{unmatched}. If it marks void, pass --ignore-index {value}. "
+            "If it is a class, list every label with --values."
         )
     if channels is not None and max(values) < channels:
         return tuple(range(channels))

@@ -9,8 +9,8 @@ import torch
 from ..graphs import find_regions
 from ..inputs.orientation import Turn
 from .contents import interpret
-from .formats import format_of, read_image
-from .image import Array, Grid, Image
+from .formats import format_of, read_image, suffix_of
+from .image import Array, Grid, Image, NotACaseError
 from .legend import Legend, values_in
 
 
@@ -18,7 +18,7 @@ class Map(NamedTuple):
     """A segmentation from a file. A volume that is one slice thick is an image, unless a volume is expected."""
 
     path: Path
-    kind: str  # "labels", "probabilities" or "logits"
+    kind: str  # "labels", "probabilities", "logits", or "image" for what a CNN reads
     array: Array  # integer (*spatial) labels, or (C, *spatial)
     present: set[int]  # the values in a label map
     grid: Grid | None
@@ -62,7 +62,8 @@ class Map(NamedTuple):
 
     def write(self, path: Path, labels: Array) -> None:
         """Write labels that lie as this map does, with the header of its file."""
-        writer, is_alike = format_of(path), format_of(path) is format_of(self.path)
+        writer = format_of(path)
+        is_alike = suffix_of(self.path) is not None and writer is format_of(self.path)
         if not is_alike and self.stored.grid is not None:
             raise ValueError(f"{path} would lose the geometry of {self.path}. Keep its format.")
         if is_alike:
@@ -70,9 +71,17 @@ class Map(NamedTuple):
         writer.write(path, labels, self.stored.header if is_alike else None)
 
 
+def flat_axes(shape: tuple[int, ...], ndim: int | None) -> list[int]:
+    """Give the axes that count."""
+    is_flat = len(shape) == 3 and 1 in shape and ndim != 3
+    return [axis for axis in range(len(shape)) if not is_flat or axis != shape.index(1)]
+
+
 def read_map(path: Path, ndim: int | None = None, logits: bool = False, is_truth: bool = False) -> Map:
     """`ndim` is the number of spatial axes, if a model or a truth has told it."""
     image = read_image(path)
+    if image.is_colour:
+        raise NotACaseError(f"{path} is a colour picture. Save label maps as grey or palette, a number for each class.")
     try:
         kind, array = interpret(image, ndim, logits, is_truth)
     except ValueError as error:
@@ -80,8 +89,7 @@ def read_map(path: Path, ndim: int | None = None, logits: bool = False, is_truth
     shape = array.shape[kind != "labels" :]
     if len(shape) > 3:
         raise ValueError(f"{path} has shape {image.array.shape}, but must hold one 2D or 3D case.")
-    is_flat = len(shape) == 3 and 1 in shape and ndim != 3
-    axes = [axis for axis in range(len(shape)) if not is_flat or axis != shape.index(1)]
+    axes = flat_axes(shape, ndim)
     array = array.reshape(*array.shape[: -len(shape)], *(shape[axis] for axis in axes))
     if kind == "labels" and array.size == image.array.size:
         stored = np.broadcast_to(np.zeros((), image.array.dtype.newbyteorder("=")), image.array.shape)

@@ -25,7 +25,7 @@ def read_prediction(source: Source, ndim: int | None, logits: bool, legend: Lege
         return labels
     if legend is None or len(legend.values) != scores.channels:
         legend = guess_legend(scores._replace(present=labels.present))
-    laid, agreement = _lay_by_content(labels, scores, legend, None, may_be_turned=True)
+    laid, agreement = _lay_by_content(labels, scores, _fitting_turns(labels, scores, may_be_turned=True), legend, None)
     if agreement < LEAST_AGREEMENT:
         raise ValueError(
             f"{scores.path} and {labels.path} agree on only {agreement:.0%} of the foreground, in any order of axes, "
@@ -50,9 +50,19 @@ def lay_on(labels: Map, pred: Map, legend: Legend, void: int | None) -> Map:
     """Turn a map so that it lies as `pred` does, or say why it cannot."""
     if len(labels.shape) != len(pred.shape):
         raise other_grid(labels, pred, f"{len(labels.shape)} axes against {len(pred.shape)}")
+    if have_places(labels, pred):
+        return lay_by_headers(labels, pred)
+    turns = _fitting_turns(labels, pred, may_be_turned=False)
+    return labels.turned(turns[0]) if len(turns) == 1 else _lay_by_content(labels, pred, turns, legend, void)[0]
+
+
+def have_places(*maps: Map) -> bool:
+    return all(one.grid is not None and one.grid.directions is not None for one in maps)
+
+
+def lay_by_headers(labels: Map, pred: Map) -> Map:
     own, other = labels.grid, pred.grid
-    if own is None or other is None or own.directions is None or other.directions is None:
-        return _lay_by_content(labels, pred, legend, void, may_be_turned=False)[0]
+    assert own is not None and other is not None
     laid = labels.turned(Turn.between(own.orientation, other.orientation, len(pred.shape)))
     if laid.shape != pred.shape:
         raise other_grid(labels, pred, f"size {laid.shape} against {pred.shape}")
@@ -75,7 +85,7 @@ def other_grid(labels: Map, pred: Map, reason: str) -> ValueError:
     return ValueError(f"the grid of {labels.path} does not match that of {pred.path}: {reason}.")
 
 
-def _lay_by_content(labels: Map, pred: Map, legend: Legend, void: int | None, may_be_turned: bool) -> tuple[Map, float]:
+def _fitting_turns(labels: Map, pred: Map, may_be_turned: bool) -> list[Turn]:
     """A bare array may have a file's axes in either order, or be turned to RAS as some of nnU-Net's readers leave it.
 
     Against a truth no turn is tried, since a mirror would hide left taken for right.
@@ -89,6 +99,11 @@ def _lay_by_content(labels: Map, pred: Map, legend: Legend, void: int | None, ma
     turns = [turn for turn in dict.fromkeys(turns) if turn.apply(labels.array).shape[-ndim:] == pred.shape]
     if not turns:
         raise other_grid(labels, pred, f"size {labels.shape} against {pred.shape}")
+    return turns
+
+
+def _lay_by_content(labels: Map, pred: Map, turns: list[Turn], legend: Legend, void: int | None) -> tuple[Map, float]:
+    """Take the turn with which the two agree best, and give their share of the foreground."""
     ours, theirs = labels.classes(legend, void), pred.classes(legend)
     foreground = max(np.count_nonzero(ours), np.count_nonzero(theirs))
     shared = [np.count_nonzero((turn.apply(ours) == theirs) & (theirs > 0)) for turn in turns]

@@ -1,7 +1,6 @@
 """`fastregion fit`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,26 +8,11 @@ from typing import Any, NamedTuple
 import torch
 
 from ..io.folders import Source
-from ..io.formats import suffix_of
 from ..progress import note
-from ..refine import Refiner
-from ..refine.storage import is_refiner_file
+from ..refine import Refiner, storage
+from ..refine.cases import Lazy
 from .pairs import Pairs, given_spacing
-from .running import Reading, Runner, on_device
-
-
-@dataclass
-class _Lazy:
-    """One side of some cases, as a sequence that reads them on demand."""
-
-    sources: list[Source]
-    load: Callable[[Source], Any]
-
-    def __len__(self) -> int:
-        return len(self.sources)
-
-    def __getitem__(self, index: int) -> Any:
-        return self.load(self.sources[index])
+from .running import Reading, Runner, check_model_path, on_device
 
 
 class _Facts(NamedTuple):
@@ -44,9 +28,7 @@ def fit(
     device: torch.device,
     **options: Any,
 ) -> None:
-    if suffix_of(output) or (output.exists() and not is_refiner_file(output)):
-        raise ValueError(f"{output} cannot be the model's file. Name a new one, such as refiner.safetensors.")
-    output.absolute().parent.mkdir(parents=True, exist_ok=True)  # fails now, not after the work
+    check_model_path(output, storage.REFINER)
     runner = Runner()
     pairs = Pairs([training] if validation is None else [training, validation], reading, runner)
     legend = pairs.legend
@@ -76,7 +58,7 @@ def fit(
         return on_device(array, device), on_device(truth, device)
 
     def sides(sources: list[Source]) -> tuple[Any, Any]:
-        return _Lazy(sources, lambda source: load(source)[0]), _Lazy(sources, lambda source: load(source)[1])
+        return Lazy(sources, lambda source: load(source)[0]), Lazy(sources, lambda source: load(source)[1])
 
     first = set(pairs.by_place[0])
     held_out = [source for source in facts if source not in first]
@@ -89,7 +71,7 @@ def fit(
         ignore_index=None if pairs.void is None else len(legend.values),
         **options,
     )
-    refiner.legend = {"values": legend.values, "names": list(legend.names.items())}
+    refiner.legend = legend.stored()
     refiner.save(output)
     note(f"Saved {output}")
     runner.finish()

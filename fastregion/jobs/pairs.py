@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..io.folders import Source, check_no_overlaps, find_sources, pair_sources, read_dataset
 from ..io.image import Array
@@ -62,10 +62,7 @@ class Pairs:
         self.legend = Legend(reading.values or infer_values(predicted, true, named, channels), dataset.names)
 
     def _read(self, source: Source) -> tuple[Map, Map]:
-        files = self.truths[source].files
-        if len(files) > 1:
-            raise ValueError(f"it has several label files: {', '.join(map(str, files))}.")
-        truth = read_map(files[0], is_truth=True)
+        truth = read_truth(self.truths[source])
         return read_prediction(source, len(truth.shape), self.reading.logits, self.legend), truth
 
     def _survey(self, source: Source) -> _Survey:
@@ -89,11 +86,21 @@ class Pairs:
         return Pair(pred, truth.classes(self.legend, self.void), spacing)
 
 
+def read_truth(source: Source) -> Map:
+    if len(source.files) > 1:
+        raise ValueError(f"it has several label files: {', '.join(map(str, source.files))}.")
+    return read_map(source.files[0], is_truth=True)
+
+
 def given_spacing(reading: Reading, pred: Map) -> tuple[float, ...] | None:
     """The option counts for files that have no spacing of their own."""
     if reading.spacing is None or pred.grid is not None:
         return None
     return reading.spacing * len(pred.shape) if len(reading.spacing) == 1 else reading.spacing
+
+
+def spacing_of(one: Map, reading: Reading) -> Any:
+    return one.grid.spacing if one.grid else given_spacing(reading, one)
 
 
 def check_values(one: Map, legend: Legend, void: int | None) -> None:

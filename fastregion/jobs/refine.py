@@ -1,9 +1,7 @@
 """`fastregion refine`."""
 
-import os
-import threading
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,15 +10,14 @@ import torch
 
 from .. import __version__
 from ..io.folders import Dataset, Source, check_no_overlaps, find_sources, read_dataset
-from ..io.formats import suffix_of
 from ..io.image import Array
 from ..io.legend import Legend
 from ..io.maps import Map
 from ..io.matching import guess_legend, read_prediction
-from ..io.results import Inputs, Result, digest
-from ..progress import note
+from ..io.results import Inputs, digest
 from ..refine import Refiner, fill_holes, keep_largest, remove_small
-from .pairs import check_values, given_spacing
+from .outputs import output_paths, write_results
+from .pairs import check_values, spacing_of
 from .running import Reading, Runner, on_device
 
 MAX_NEW_LABELS = 32  # labels that a model has never seen are passed through; more than this is no label map
@@ -44,10 +41,6 @@ class Mender(NamedTuple):
 
 def batch_of(pred: Map, legend: Legend, device: torch.device) -> Any:
     return on_device((pred.classes(legend)[None] if pred.kind == "labels" else pred.array)[None], device)
-
-
-def spacing_of(pred: Map, reading: Reading) -> Any:
-    return pred.grid.spacing if pred.grid else given_spacing(reading, pred)
 
 
 def model_mender(path: Path, reading: Reading, dataset: Dataset, device: torch.device) -> Mender:
@@ -117,11 +110,12 @@ def rule_mender(rule: Rule, reading: Reading, dataset: Dataset, device: torch.de
     return Mender(repr(rule), lambda source: read_alone(source, reading, dataset), mend)
 
 
-def _labels(mender: Mender, pred: Map, legend: Legend) -> Array:
+def _labels(mender: Mender, source: Source) -> tuple[Map, Array]:
+    pred, legend = mender.read(source)
     labels = legend.decode(mender.mend(pred, legend)[0].numpy(force=True), pred.stored.array.dtype)
     if pred.kind == "labels" and (unknown := pred.present - set(legend.values)):
         labels = np.where(np.isin(pred.array, list(unknown)), pred.array.astype(labels.dtype), labels)
-    return labels
+    return pred, labels
 
 
 def refine(
@@ -138,42 +132,12 @@ def refine(
     sources = find_sources(predictions, reading.labels_only)
     dataset = read_dataset(sources[0])
     check_no_overlaps(dataset, sources)
-    if suffix_of(output) and not output.is_dir():
-        if predictions.is_dir():
-            raise ValueError(f"{predictions} is a folder, so the output must be one too, but is {output}.")
-        paths = {sources[0]: output}
-    else:
-        paths = {source: output / source.template.name for source in sources}
-        output.mkdir(parents=True, exist_ok=True)
+    paths = output_paths({source: source.template.name for source in sources}, predictions, output)
     inputs = Inputs(sources + ([] if truths is None else find_sources(truths)))
     inputs.protect(*paths.values())
     if isinstance(method, Rule):
         mender = rule_mender(method, reading, dataset, device)
     else:
         mender = model_mender(method, reading, dataset, device)
-    share = sources[int(os.environ.get("RANK", 0)) :: int(os.environ.get("WORLD_SIZE", 1))]
-
-    def result_of(source: Source) -> Result:
-        return Result(paths[source], source.all_files, f"{__version__} {mender.recipe} {reading}")
-
-    @cache
-    def remove_stale() -> None:
-        if removed := sum(result_of(source).remove_if_stale() for source in share):
-            note(f"Removed {removed} results of another model or input, to make them anew")
-
-    def work(source: Source) -> bool:
-        result = result_of(source)
-        if result.is_done(overwrite):
-            return False
-        pred, legend = mender.read(source)
-        labels = _labels(mender, pred, legend)
-        with lock:  # not before one case has worked, so a mistake costs nothing, and an interruption leaves no mix
-            remove_stale()
-        result.write(lambda draft: pred.write(draft, labels), inputs, overwrite)
-        return True
-
-    lock = threading.Lock()
-    is_new = dict(runner.each(work, share, "Refining"))
-    skipped = len(is_new) - sum(is_new.values())
-    note(f"Refined {sum(is_new.values())} cases into {output}" + f", and {skipped} were done already" * bool(skipped))
-    return mender, {source: paths[source] for source in is_new}
+    recipe = f"{__version__} {mender.recipe} {reading}"
+    return mender, write_results(partial(_labels, mender), paths, inputs, recipe, overwrite, runner, "Refined")

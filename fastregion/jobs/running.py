@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -11,8 +12,10 @@ import torch
 from ..engine.cuda.binding import kernels_for
 from ..inputs.arrays import as_pixels
 from ..io.folders import Source
+from ..io.formats import suffix_of
 from ..io.image import Array, NotACaseError
 from ..progress import in_command_terms, note, track
+from ..refine import storage
 
 Outcome = TypeVar("Outcome")
 MAX_WORKERS = 4  # each holds one case in memory
@@ -42,6 +45,13 @@ def choose_device(name: str | None) -> torch.device:
         reason = str(error).splitlines()[0].rstrip(".")
         raise ValueError(f"the device {name or 'cuda'} cannot be used: {reason}. Pass --device cpu.") from None
     return device
+
+
+def check_model_path(path: Path, kind: storage.Format) -> None:
+    """Only a file of the same kind may be replaced. A bad path fails now, not after the work."""
+    if suffix_of(path) or (path.exists() and not storage.has_format(path, kind)):
+        raise ValueError(f"{path} cannot be the model's file. Name a new one, such as {kind.noun}.safetensors.")
+    path.absolute().parent.mkdir(parents=True, exist_ok=True)
 
 
 def on_device(array: Array, device: torch.device) -> Any:

@@ -1,6 +1,7 @@
 """The labelled cases that a refiner is fitted on, read one at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,20 @@ from ..inputs.spacing import SpacingLike, as_numbers, count_steps, has_affine, o
 from .task import Task
 
 Samples = Sequence[ArrayLike] | ArrayLike
+
+
+@dataclass
+class Lazy:
+    """One side of some cases, as a sequence that reads them on demand."""
+
+    sources: Sequence[Any]
+    load: Callable[[Any], Any]
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.load(self.sources[index])
 
 
 class Case(NamedTuple):

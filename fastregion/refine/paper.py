@@ -50,6 +50,9 @@ class PaperClassifier(nn.Module):
             x = functional.dropout(x.relu(), dropout)
         return self.perceptron(x)
 
+    def loss(self, regions: Regions) -> Tensor:
+        return node_loss(self(self.connect(regions), DROPOUT * self.training), regions)
+
     def decide(self, regions: Regions) -> tuple[Tensor, Tensor]:
         """Give each node's class, and the confidence that its old class was wrong."""
         beliefs = self(self.connect(regions)).softmax(1)

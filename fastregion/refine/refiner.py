@@ -1,6 +1,7 @@
 """`Refiner`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +17,7 @@ from ..inputs.spacing import SpacingLike
 from ..progress import note
 from . import storage
 from .auto.classifier import AutoClassifier
-from .auto.fit import fit_auto
+from .auto.fit import fit_auto, learn_prior
 from .cases import Cases, Samples
 from .paper import CONVOLUTIONS, PaperClassifier, fit_paper
 from .task import Task
@@ -66,6 +67,7 @@ class Refiner(nn.Module):
         num_classes: int | None = None,
         ignore_index: int | None = None,
         orientation: str | Sequence[str | None] | None = None,
+        start: "Refiner | None" = None,
         progress: bool = True,
     ) -> Self:
         """Learn from a few labelled cases which regions a CNN gets wrong.
@@ -84,21 +86,70 @@ class Refiner(nn.Module):
             ignore_index: A void label in `truths`.
             orientation: The side that each spatial axis runs toward, such as "RAS", for all cases or for each. None is
                 a MetaTensor's own. Cases, and later batches, are turned to that of the first case.
+            start: A refiner of the default method, such as one trained with its CNN, from whose GNN training starts.
             progress: Show progress, and what was chosen, on stderr.
         """
-        if method not in CLASSIFIERS:
-            raise ValueError(f"method is {method!r}, but must be one of {tuple(CLASSIFIERS)}.")
-        if conv is not None and (method != "paper" or conv not in CONVOLUTIONS):
-            raise ValueError(f'conv is {conv!r}, but must be one of {tuple(CONVOLUTIONS)}, with method="paper".')
-        # Graphs are small, so training is on the CPU, where it repeats exactly, whatever modes the caller has set.
-        with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(whole(seed, "seed", 0, 2**63 - 1))
+        _check_method(method, conv)
+        with _fitting(seed):
             cases = Cases((probs, truths), validation, spacing, logits, num_classes, ignore_index, orientation)
-            fitted = fit_auto(cases, progress) if method == "auto" else fit_paper(cases, conv or "ec", progress)
-        classifier, summary = fitted
+            weights = None if start is None else start._weights_for(method, cases.task)
+            classifier, summary = (
+                fit_auto(cases, weights, progress) if method == "auto" else fit_paper(cases, conv or "ec", progress)
+            )
         if progress:
             note(summary["text"])
         return cls(method, cases.task, classifier, summary).eval()
+
+    @classmethod
+    def untrained(
+        cls,
+        truths: Samples,
+        *,
+        num_classes: int,
+        spacing: SpacingLike = None,
+        ignore_index: int | None = None,
+        method: str = "auto",
+        conv: str | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """Make a refiner of logits whose GNN is still to be trained, by `loss`. The arguments are as in `fit`.
+
+        The default method learns the classes' sizes and places from `truths`. The paper's uses the complete graph.
+        """
+        _check_method(method, conv)
+        with _fitting(seed):
+            cases = Cases((truths, truths), None, spacing, False, num_classes, ignore_index)
+            classifier: Classifier = learn_prior(cases, progress=False)[0]
+            if method == "paper":
+                classifier = PaperClassifier(cases.task.classes, cases.task.ndim, conv or "ec", None)
+        return cls(method, cases.task._replace(kind="logits"), classifier, {"text": "Not chosen on held-out cases."})
+
+    def _weights_for(self, method: str, task: Task) -> dict[str, Tensor]:
+        network = self.classifier.network if isinstance(self.classifier, AutoClassifier) else None
+        if network is None or (method, task.classes, task.ndim) != ("auto", self.task.classes, self.task.ndim):
+            raise ValueError('start must have a GNN for the same classes and axes, and both must be of method="auto".')
+        return network.state_dict()
+
+    @torch.compiler.disable
+    def loss(
+        self,
+        batch: ArrayLike,
+        target: ArrayLike,
+        *,
+        spacing: SpacingLike = None,
+        logits: bool | None = None,
+        ignore_index: int | None = None,
+    ) -> Tensor:
+        """Give the GNN's loss on the regions of a batch. Gradients reach the GNN, and the batch through the means.
+
+        Each weight of the GNN gets a gradient even where there is no region, as DistributedDataParallel needs.
+        """
+        if turns := self.task.turns(batch, None):
+            target = [turn.apply(truth) for truth, turn in zip(target, turns, strict=True)]
+        options = self.classifier.rules | {"target": target, "ignore_index": ignore_index}
+        regions = self.task.find(batch, spacing, logits, turns, **options)
+        with self._beside(regions) as worked_on:
+            return self.classifier.loss(worked_on).to(regions.device)
 
     @torch.compiler.disable
     def forward(
@@ -167,12 +218,18 @@ class Refiner(nn.Module):
         self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None, turns: list[Turn]
     ) -> tuple[Regions, Tensor, Tensor]:
         regions = self.task.find(batch, spacing, logits, turns, **self.classifier.rules)
+        with self._beside(regions) as worked_on:
+            return regions, *self.classifier.decide(worked_on)
+
+    @contextmanager
+    def _beside(self, regions: Regions) -> Iterator[Regions]:
+        """Work in float32, where the regions' engine did."""
         worked_on = regions.beside_engine()
         if next(chain(self.buffers(), self.parameters())).device != worked_on.device:
             with torch.inference_mode(False):
                 self.to(worked_on.device)
         with torch.autocast(worked_on.device.type, enabled=False):
-            return regions, *self.classifier.decide(worked_on)
+            yield worked_on
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         # It moves with a model that holds it, but stays in float32: volumes overflow half precision.
@@ -182,20 +239,46 @@ class Refiner(nn.Module):
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, whole or not at all."""
-        settings = {"method": self.method, "task": self.task._asdict(), "classifier": self.classifier.settings}
-        storage.write(path, settings | {"summary": self.summary, "legend": self.legend}, self.classifier.state_dict())
+        storage.write(path, storage.REFINER, self.settings, self.classifier.state_dict())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a file that `save` wrote. Nothing in it is unpickled or run."""
-        settings, tensors = storage.read(path)
+        settings, tensors = storage.read(path, storage.REFINER)
+        refiner = cls.blank(settings)
+        refiner.classifier.load_state_dict(tensors, assign=True)
+        return refiner
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that is saved but the tensors."""
+        settings = {"method": self.method, "task": self.task._asdict(), "classifier": self.classifier.settings}
+        return settings | {"summary": self.summary, "legend": self.legend}
+
+    @classmethod
+    def blank(cls, settings: dict[str, Any]) -> Self:
+        """Make a refiner from its `settings`, with tensors that hold nothing until saved ones are assigned."""
         task = Task(**settings["task"])
         with torch.device("meta"):  # no random weights are drawn, only to be replaced
             classifier = CLASSIFIERS[settings["method"]](task.classes, task.ndim, **settings["classifier"])
-        classifier.load_state_dict(tensors, assign=True)
         refiner = cls(settings["method"], task, classifier, settings["summary"])
         refiner.legend = settings["legend"]
         return refiner.eval()
 
     def extra_repr(self) -> str:
         return f"method={self.method!r}, {self.task}"
+
+
+def _check_method(method: str, conv: str | None) -> None:
+    if method not in CLASSIFIERS:
+        raise ValueError(f"method is {method!r}, but must be one of {tuple(CLASSIFIERS)}.")
+    if conv is not None and (method != "paper" or conv not in CONVOLUTIONS):
+        raise ValueError(f'conv is {conv!r}, but must be one of {tuple(CONVOLUTIONS)}, with method="paper".')
+
+
+@contextmanager
+def _fitting(seed: int) -> Iterator[None]:
+    """Graphs are small, so training is on the CPU, where it repeats exactly, whatever modes the caller has set."""
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(whole(seed, "seed", 0, 2**63 - 1))
+        yield

@@ -1,9 +1,9 @@
-"""The saved file: safetensors, with a format version, JSON settings and a checksum as metadata."""
+"""Saved files: safetensors, with a format version, JSON settings and a checksum as metadata."""
 
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -11,7 +11,19 @@ from torch import Tensor
 
 from ..atomic import PathLike, atomic
 
-FORMAT, VERSION = "fastregion-refiner", 1
+
+class Format(NamedTuple):
+    noun: str
+    version: int
+    use: str
+
+    @property
+    def name(self) -> str:
+        return f"fastregion-{self.noun}"
+
+
+REFINER = Format("refiner", 1, "fastregion refine, or Refiner.load")
+MODEL = Format("model", 1, "fastregion predict, or models.Segmenter.load")
 
 
 def _checksum(settings: str, tensors: dict[str, Tensor]) -> str:
@@ -21,32 +33,38 @@ def _checksum(settings: str, tensors: dict[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def write(path: PathLike, settings: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def write(
+    path: PathLike, kind: Format, settings: dict[str, Any], tensors: dict[str, Tensor], drafts: Path | None = None
+) -> None:
     text, tensors = json.dumps(settings), {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    metadata = {"format": FORMAT, "format_version": str(VERSION), "settings": text, "sha256": _checksum(text, tensors)}
-    with atomic(path) as draft:
-        draft.write_bytes(save(tensors, metadata))
+    metadata = {"format": kind.name, "format_version": str(kind.version), "settings": text}
+    with atomic(path, drafts) as draft:
+        draft.write_bytes(save(tensors, metadata | {"sha256": _checksum(text, tensors)}))
 
 
-def is_refiner_file(path: Path) -> bool:
+def has_format(path: Path, kind: Format) -> bool:
     try:
         with safe_open(path, "pt") as file:
-            return (file.metadata() or {}).get("format") == FORMAT
+            return (file.metadata() or {}).get("format") == kind.name
     except (SafetensorError, OSError):
         return False
 
 
-def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read(path: PathLike, kind: Format) -> tuple[dict[str, Any], dict[str, Tensor]]:
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}.")
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if metadata.get("format") != FORMAT:
-                raise ValueError(f"{path} is a safetensors file, but not one that Refiner.save wrote.")
-            if (version := metadata.get("format_version")) != str(VERSION):
+            found = {one.name: one for one in (REFINER, MODEL)}.get(metadata.get("format", ""))
+            if found is None:
+                raise ValueError(f"{path} is a safetensors file, but not one that fastregion wrote.")
+            if found != kind:
+                raise ValueError(f"{path} holds a {found.noun}, not a {kind.noun}. It goes with {found.use}.")
+            if (version := metadata.get("format_version")) != str(kind.version):
                 raise ValueError(
-                    f"{path} has format version {version}, but this fastregion reads {VERSION}. Upgrade fastregion."
+                    f"{path} has format version {version}, but this fastregion reads {kind.version}. "
+                    "Upgrade fastregion."
                 )
             tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}  # the file may change later
     except SafetensorError as error:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image as pillow
 from PIL.PngImagePlugin import PngImageFile
 
-from ..image import Array, Image, NotACaseError, check_fits
+from ..image import Array, Image, check_fits
 
 
 class Header(NamedTuple):
@@ -27,7 +27,7 @@ def read(path: Path) -> Image:
     if array.ndim == 3:  # many programs save grey as colour, or with an alpha channel
         colours, alpha = np.split(array, [3 if array.shape[2] > 2 else 1], 2)
         if (colours != colours[..., :1]).any() or (alpha != 255).any():
-            raise NotACaseError("is a colour picture. Save label maps as grey or palette PNG, a number for each class.")
+            return Image(np.moveaxis(array, -1, 0), is_colour=True)
         array = array[..., 0]
     return Image(array, header=header)
 

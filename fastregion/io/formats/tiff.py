@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...extras import need
-from ..image import Array, Grid, Image, NotACaseError, check_fits
+from ..image import Array, Grid, Image, check_fits
 
 tifffile = need("tifffile", "files")
 
@@ -23,8 +23,8 @@ def read(path: Path) -> Image:
         ome = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"] if file.is_ome else {}
         ome = (ome[0] if isinstance(ome, list) else ome).get("Pixels", {})
         header["compression"] = None if page.compression == 1 else "zlib"
-    if axes.endswith("S") and array.dtype.kind != "f" and file.shaped_metadata is None:
-        raise NotACaseError("is a colour picture. Save label maps as grey or palette TIFF, a number for each class.")
+    if is_colour := axes.endswith("S") and array.dtype.kind != "f" and file.shaped_metadata is None:
+        axes = axes.replace("S", "C")
     if "C" in axes:
         array = np.moveaxis(array, axes.index("C"), 0)
     spacing = None
@@ -42,7 +42,7 @@ def read(path: Path) -> Image:
             spacing = [ome.get(f"PhysicalSize{axis}", 1) for axis in axes.replace("C", "")]
     elif (beside := path.with_suffix(".json")).is_file():
         spacing = header["spacing"] = json.loads(beside.read_bytes()).get("spacing")
-    return Image(array, None if spacing is None else Grid(np.array(spacing, np.float64)), header)
+    return Image(array, None if spacing is None else Grid(np.array(spacing, np.float64)), header, False, is_colour)
 
 
 def write(path: Path, labels: Array, header: dict[str, Any] | None) -> None:

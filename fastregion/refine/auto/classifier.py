@@ -12,6 +12,7 @@ from .decide import ALWAYS, decide
 from .features import describe
 from .network import Network
 from .prior import Prior
+from .training import loss_of, weigh_targets
 
 MEMBERS = 3
 NO_CHANGE, GNN = "no change", "GNN"
@@ -72,6 +73,17 @@ class AutoClassifier(nn.Module):
         return torch.zeros_like(scene.x).scatter_(
             1, features.candidates.T, self.network(features)[members].exp().mean(0).T
         )
+
+    def loss(self, regions: Regions) -> Tensor:
+        if self.network is None:
+            raise ValueError(f"this refiner chose {self.choice!r}, and has no GNN to train. Use Refiner.untrained.")
+        if not len(regions):  # an empty batch
+            return regions.x.sum() + 0 * sum(weights.sum() for weights in self.network.parameters())
+        assert regions.votes is not None
+        scene = read_scene(regions)
+        features = describe(scene, self.prior)
+        shares, weights = weigh_targets(scene, regions.votes, self.prior, features.candidates)
+        return loss_of(self.network, features, (shares * weights).expand(MEMBERS, -1, -1))
 
     def decide(self, regions: Regions) -> tuple[Tensor, Tensor]:
         """Give each node's class, and the confidence that a changed node's old class was wrong."""

@@ -22,20 +22,35 @@ COPIES, MAX_COPIES_PER_CASE = 480, 48  # corrupted copies: more teach more, and 
 COPIES_PER_ORIGINAL = 6  # the case itself, and its truth, are repeated to keep this mix
 
 
-def fit_auto(cases: Cases, progress: bool) -> tuple[AutoClassifier, dict[str, Any]]:
-    classes, ndim, count = cases.task.classes, cases.task.ndim, len(cases)
-    if count < 2:
-        raise ValueError("a refiner is checked on held-out cases, so it needs at least 2 cases, and better 3 or more.")
+def learn_prior(
+    cases: Cases, progress: bool, checks: bool = False
+) -> tuple[AutoClassifier, list[tuple[Scene, Tensor]]]:
+    """Give a classifier whose GNN is untrained, and each truth's scene and votes.
+
+    With `checks`, an error in a case's CNN output shows now, before the long work.
+    """
+    classes, ndim = cases.task.classes, cases.task.ndim
     if not 2 <= classes <= MAX_CLASSES:
         raise ValueError(
             f"there are {classes} classes, but a refiner takes 2 to {MAX_CLASSES}. Number them without gaps."
         )
     classifier = AutoClassifier(classes, ndim, GNN, 0)
-    truths = [_read_truth(cases[index], cases.task) for index in track(range(count), "Reading labels", progress)]
+    truths = []
+    for index in track(range(len(cases)), "Reading labels", progress):
+        case = cases[index]
+        if checks:
+            case.find(min_size=2**31)
+        truths.append(_read_truth(case, cases.task))
     classifier.prior.learn([scene for scene, _ in truths])
     if not classifier.prior.presence.any():
         raise ValueError("the truths hold nothing but class 0 and void, so there is nothing to learn.")
+    return classifier, truths
 
+
+def fit_auto(cases: Cases, start: dict[str, Tensor] | None, progress: bool) -> tuple[AutoClassifier, dict[str, Any]]:
+    if (count := len(cases)) < 2:
+        raise ValueError("a refiner is checked on held-out cases, so it needs at least 2 cases, and better 3 or more.")
+    classifier, truths = learn_prior(cases, progress, checks=True)
     first_held_out = cases.training_count % count
     folds = [-1] * first_held_out + (torch.randperm(count - first_held_out) % MEMBERS).tolist()
     copies, rng = min(max(COPIES // count, 1), MAX_COPIES_PER_CASE), np.random.default_rng(torch.initial_seed())
@@ -43,6 +58,8 @@ def fit_auto(cases: Cases, progress: bool) -> tuple[AutoClassifier, dict[str, An
     for index in track(range(count), "Building graphs", progress):
         lessons += _lessons(cases[index], *truths[index], cases.task, classifier.prior, folds[index], copies, rng)
     assert classifier.network is not None
+    if start is not None:
+        classifier.network.load_state_dict(start)
     train(classifier.network, lessons, progress)
 
     with torch.no_grad():
@@ -68,7 +85,6 @@ def fit_auto(cases: Cases, progress: bool) -> tuple[AutoClassifier, dict[str, An
 
 def _read_truth(case: Case, task: Task) -> tuple[Scene, Tensor]:
     """Give the scene of the true labels, with void as background, and its votes."""
-    case.find(min_size=2**31)  # any error in the case shows now, before the long work
     labels = truth = case.truth.reshape(1, 1, *case.batch.shape[2:])
     if (void := case.options["ignore_index"]) is not None:
         labels = truth.int().masked_fill(truth.int() == void, 0)

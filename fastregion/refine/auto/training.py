@@ -25,12 +25,22 @@ class Lesson(NamedTuple):
     fold: int  # the member that must not see it, or -1
 
 
-def make_lesson(scene: Scene, votes: Tensor, prior: Prior, fold: int) -> Lesson:
-    features = describe(scene, prior)
+def weigh_targets(scene: Scene, votes: Tensor, prior: Prior, candidates: Tensor) -> tuple[Tensor, Tensor]:
+    """Give each candidate's (K, N) share of its region, and each region's (N,) weight in the loss."""
     volumes = torch.cat([prior.volume.amax(0, keepdim=True), prior.volume[1:]])
     shares = votes * volumes**-RARITY_POWER
-    shares = (shares / shares.sum(1, keepdim=True).clamp(min=1e-30)).T.gather(0, features.candidates)
-    weights = (scene.volume / prior.volume.log().mean().exp()).clamp(max=10) ** SIZE_POWER * ~scene.is_outside
+    shares = (shares / shares.sum(1, keepdim=True).clamp(min=1e-30)).T.gather(0, candidates)
+    return shares, (scene.volume / prior.volume.log().mean().exp()).clamp(max=10) ** SIZE_POWER * ~scene.is_outside
+
+
+def loss_of(network: Network, features: Features, targets: Tensor) -> Tensor:
+    """`targets` is (members, K, N)."""
+    return -(network(features) * targets).sum() / targets.sum().clamp(min=1e-9)
+
+
+def make_lesson(scene: Scene, votes: Tensor, prior: Prior, fold: int) -> Lesson:
+    features = describe(scene, prior)
+    shares, weights = weigh_targets(scene, votes, prior, features.candidates)
     if len(weights) <= MAX_NODES:
         return Lesson(features, shares * weights, fold)
     is_kept = torch.zeros_like(scene.is_outside).index_fill_(0, (weights + 1e-9).multinomial(MAX_NODES), True)
@@ -64,8 +74,7 @@ def train(network: Network, lessons: list[Lesson], progress: bool) -> None:
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, STEPS, pct_start=0.1)
     for _ in track(range(STEPS), "Training the GNN", progress):
-        features, targets = _draw(lessons, network.members)
         optimizer.zero_grad()
-        (-(network(features) * targets).sum() / targets.sum().clamp(min=1e-9)).backward()
+        loss_of(network, *_draw(lessons, network.members)).backward()
         optimizer.step()
         schedule.step()

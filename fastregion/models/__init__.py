@@ -1,0 +1,9 @@
+"""The networks of both papers, and a CNN with its refiner as one model."""
+
+from .catalog import NETWORKS, create
+from .crf import CRF
+from .end_to_end import EndToEnd, Loss, pixel_loss
+from .gnn_block import GNNBlock
+from .segmenter import Segmenter
+
+__all__ = ["CRF", "NETWORKS", "EndToEnd", "GNNBlock", "Loss", "Segmenter", "create", "pixel_loss"]

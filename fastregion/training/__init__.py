@@ -1,0 +1,1 @@
+"""Training a CNN and its refiner on labelled images."""
