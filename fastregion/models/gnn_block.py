@@ -33,9 +33,13 @@ class GNNBlock(nn.Module):
         self.embed = nn.Linear(in_channels + 3 * WAVES, whole(width, "width", 2), bias=False)
         self.identity = nn.Parameter(torch.randn(nodes, width) / 2)
         self.norm = nn.LayerNorm(width)
-        self.key = nn.Linear(width, KEY_WIDTH)
+        self.key = nn.Linear(width, KEY_WIDTH, bias=False)
         self.weight = nn.Linear(width, width, bias=False)
         self.output = nn.Linear(width, whole(out_channels, "out_channels", 1))
+        # Nodes start as distinct regions that are heard. From torch's small weights, each would be the whole image.
+        for layer in self.assign, self.weight, self.output:
+            nn.init.kaiming_normal_(layer.weight)
+        nn.init.normal_(self.assign.weight[:, in_channels:])
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim not in (4, 5) or x.shape[1] != self.in_channels:
@@ -56,7 +60,8 @@ class GNNBlock(nn.Module):
 
     def adjacency(self, features: Tensor) -> Tensor:
         """A: symmetric, from 0 to 1, and with no loops."""
-        keys = functional.normalize(self.key(features), dim=2, eps=1e-4)
+        # What all nodes have in common would join all alike, and the step would then give each of them the mean.
+        keys = functional.normalize(self.key(features - features.mean(1, keepdim=True)), dim=2, eps=1e-4)
         return (SHARPNESS * (keys @ keys.mT - 1)).exp() * (1 - _eye(features))
 
     def convolve(self, features: Tensor, adjacency: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from ..metrics.overlap import class_iou, confusion_matrix
 from ..models import EndToEnd, Segmenter, pixel_loss
 from ..progress import track
 from ..refine import Refiner
+from ..refine.auto.training import LEARNING_RATE as GNN_LEARNING_RATE
 from .examples import Example
 from .patches import Batches
 from .plan import Plan
@@ -38,7 +39,10 @@ def train_cnn(
     model = Segmenter(design, cnn.to(memory_format=layout), gnn, {})
     module = cnn if gnn is None else EndToEnd(cnn, gnn, ignore_index=design.classes)
     module.to(fabric.device)
-    adam = torch.optim.AdamW(module.parameters(), weight_decay=WEIGHT_DECAY, fused=fabric.device.type == "cpu")
+    groups = [{"params": cnn.parameters(), "peak": plan.learning_rate}]
+    if gnn is not None:
+        groups.append({"params": gnn.parameters(), "peak": GNN_LEARNING_RATE})
+    adam = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=fabric.device.type == "cpu")
     wrapped, optimizer = fabric.setup(module.train(), adam)
     origin = repr((plan, [[(one.digest, one.spacing) for one in side] for side in (training, validation)]))
     state = {"model": wrapped, "optimizer": optimizer, "step": 0, "origin": hashlib.sha256(origin.encode()).hexdigest()}
@@ -57,7 +61,8 @@ def train_cnn(
     batches = track(_loader(run, plan, training, steps), "Training", run.is_first, len(steps))
     for (images, labels), step in zip(batches, steps, strict=True):
         torch.manual_seed(int(np.random.default_rng([plan.seed, step]).integers(2**62)) + fabric.global_rank)
-        adam.param_groups[0]["lr"] = plan.learning_rate * _schedule((step + 0.5) / plan.steps)
+        for group in adam.param_groups:
+            group["lr"] = group["peak"] * _schedule((step + 0.5) / plan.steps)
         loss = loss_of(images.to(fabric.device, memory_format=layout), labels.to(fabric.device))
         optimizer.zero_grad()
         fabric.backward(loss)
