@@ -56,9 +56,8 @@ def batches(draw, blurs=(0, 1, 3, 8)):
     if kind == "probabilities":
         batch = batch.softmax(1) if channels > 1 else batch.sigmoid()
     batch = batch.to(draw(st.sampled_from(FLOATS)))
-    if draw(st.booleans()):
-        batch = batch.movedim(1, -1).contiguous().movedim(-1, 1)
-    return batch, options | {"logits": kind == "logits"}
+    axis = draw(st.sampled_from([-1, -1, 1, 2]))  # the contiguous one
+    return batch.movedim(axis, -1).contiguous().movedim(-1, axis), options | {"logits": kind == "logits"}
 
 
 def expected_regions(batch, spacing=None, **options):

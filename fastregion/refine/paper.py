@@ -29,6 +29,8 @@ GRAPHS_PER_STEP, PATIENCE = 4, 20  # the paper gives neither; these did best on 
 class PaperClassifier(nn.Module):
     """With `conv=None` this is the perceptron alone, which the paper uses where the radius leaves no edge."""
 
+    most_in_loss = 100  # regions for each sample, whose edges are the square of this
+
     def __init__(self, classes: int, ndim: int, conv: str | None, radius: float | None) -> None:
         super().__init__()
         self.settings = {"conv": conv, "radius": radius}

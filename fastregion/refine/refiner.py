@@ -142,12 +142,16 @@ class Refiner(nn.Module):
     ) -> Tensor:
         """Give the GNN's loss on the regions of a batch. Gradients reach the GNN, and the batch through the means.
 
-        Each weight of the GNN gets a gradient even where there is no region, as DistributedDataParallel needs.
+        Each weight of the GNN gets a gradient even where there is no region, as DistributedDataParallel needs. Of
+        the countless regions of an untrained CNN, only the largest take part.
         """
         if turns := self.task.turns(batch, None):
             target = [turn.apply(truth) for truth, turn in zip(target, turns, strict=True)]
         options = self.classifier.rules | {"target": target, "ignore_index": ignore_index}
         regions = self.task.find(batch, spacing, logits, turns, **options)
+        if len(regions) > (most := self.classifier.most_in_loss * (len(regions.ptr) - 1)):
+            options["min_size"] = int(regions.area.topk(most + 1, sorted=False).values.min()) + 1
+            regions = self.task.find(batch, spacing, logits, turns, **options)
         with self._beside(regions) as worked_on:
             return self.classifier.loss(worked_on).to(regions.device)
 
@@ -213,7 +217,7 @@ class Refiner(nn.Module):
             )
         return sorted(changes, key=lambda change: (change.sample, -change.area))
 
-    @torch.no_grad()
+    @torch.inference_mode()  # the steps are many and small, and this spares each its bookkeeping
     def _decide(
         self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None, turns: list[Turn]
     ) -> tuple[Regions, Tensor, Tensor]:

@@ -63,7 +63,7 @@ def leaders(values: Tensor, groups: Tensor, count: int) -> Tensor:
 
 
 def read_scene(regions: Regions, with_edges: bool = True) -> Scene:
-    """`regions` must have a node for every pixel. Without edges it is quicker, and nothing is outside."""
+    """Borders on pixels that have no node are left out. Without edges it is quicker, and nothing is outside."""
     regions = regions.beside_engine()
     (source, target), border = (
         regions.touching(frame=True) if with_edges else (regions.pred.new_empty(2, 0), regions.x.new_empty(0))

@@ -26,8 +26,9 @@ def test_any_strides(device, view):
 
 
 @pytest.mark.parametrize("axes", [(), (0,), (1,), (2, 3), (4,), (0, 1, 2, 3, 4)])
-def test_read_only_numpy_with_negative_strides(axes):
-    array, truth = np.flip(PROBS.numpy(), axes), np.flip(PROBS.numpy(), axes[:1]).argmax(1)[..., ::-1]
+@pytest.mark.parametrize("order", "CF")
+def test_read_only_numpy_with_negative_strides(axes, order):
+    array, truth = np.flip(PROBS.numpy().copy(order), axes), np.flip(PROBS.numpy(), axes[:1]).argmax(1)[..., ::-1]
     array.flags.writeable = False
     expected = fr.build_graphs(torch.tensor(array.copy()), target=torch.tensor(truth.copy()))
     assert_same_graphs(fr.build_graphs(array, target=truth), expected)

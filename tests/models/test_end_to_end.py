@@ -71,6 +71,17 @@ def test_the_first_step(method, autocast, case):
     assert case not in ("void", "empty") or loss.total == 0
 
 
+def test_of_countless_regions_the_largest_take_part(monkeypatch):
+    truths = swapped_cases(0, 2)[1]
+    refiner, logits, counts = make(truths).refiner, torch.randn(2, 4, *truths.shape[1:], requires_grad=True), []
+    refiner.classifier.network.register_forward_hook(lambda module, inputs, output: counts.append(output.shape[-1]))
+    monkeypatch.setattr(refiner.classifier, "most_in_loss", 20)
+    refiner.loss(logits, truths).backward()
+    assert 20 < counts[0] <= 40
+    assert has_finite_gradients(refiner)
+    assert logits.grad.isfinite().all()
+
+
 def test_the_gnn_learns_what_the_cnn_cannot_see(tmp_path):
     probs, truths = swapped_cases(0, 8)
     model = make(truths)

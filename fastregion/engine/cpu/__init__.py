@@ -2,9 +2,9 @@
 
 from .compare import compare
 from .distance_transform import distance_transform
-from .label import label
 from .paint import paint, softmax_backward
 from .relate import relate
 from .touch import touch
+from .transposed import label
 
 __all__ = ["compare", "distance_transform", "label", "paint", "relate", "softmax_backward", "touch"]

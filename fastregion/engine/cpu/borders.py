@@ -1,10 +1,22 @@
 """The border of each class in two label maps, as runs: pixels with a face on another class or on the image's edge."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..contract import NO_NODE
 from .jit import Array, kernel, step
-from .runs import RUN, VOID, Rows
+from .runs import VOID, Rows
+
+PIECE = np.dtype([(name, np.int32) for name in ("z", "y", "start", "end", "node", "is_shared")])
+
+
+class Borders(NamedTuple):
+    """Groups are those of `Comparison`. A piece that both maps share lies at distance 0, and needs no search."""
+
+    pieces: Array  # of PIECE, with their group as their node
+    sizes: Array  # the pixels of each group
+    unshared: Array  # those in pieces that are not shared
 
 
 @step
@@ -27,17 +39,21 @@ def next_inner(rows: Rows, cursors: Array, x: int, end: int, label: int) -> tupl
 
 
 @step
-def trace_row(rows: Rows, row: int, cursors: Array, groups: Array, side: int, out: Array, count: int) -> int:
-    """Add a row's border runs to `out`, with their group as their node, and give the new count."""
+def trace_row(
+    rows: Rows, row: int, cursors: Array, groups: Array, side: int, out: Array, sizes: Array, count: int
+) -> int:
+    """Add a row's pieces of border to `out`, and give the new count."""
     plane = row // rows.height
-    is_edge = not 0 < row % rows.height < rows.height - 1
-    is_edge |= len(cursors) == 4 and not 0 < plane % rows.depth < rows.depth - 1
+    sample = plane // rows.depth
+    z, y = plane - sample * rows.depth, row - plane * rows.height
+    is_edge = not 0 < y < rows.height - 1 or (len(cursors) == 4 and not 0 < z < rows.depth - 1)
     if not is_edge:
         for beside in range(len(cursors)):
             cursors[beside] = rows.ptr[row + (1 if beside < 2 else rows.height) * (1 if beside & 1 else -1)]
     for index in range(rows.ptr[row], rows.ptr[row + 1]):
         run = rows.runs[index]
-        if run.label == VOID or groups[plane // rows.depth, run.label] == NO_NODE:
+        group = NO_NODE if run.label == VOID else groups[sample, run.label]
+        if group == NO_NODE:
             continue
         start, x = run.start + 0, run.start + 1
         while start < run.end:
@@ -45,32 +61,47 @@ def trace_row(rows: Rows, row: int, cursors: Array, groups: Array, side: int, ou
             if inner == x:
                 inner = x = run.end
             if inner > start:
-                if len(out):
-                    piece = out[count]
-                    piece.start, piece.end, piece.node = start, inner, groups[plane // rows.depth, run.label] + side
+                piece = out[count]
+                piece.z, piece.y, piece.start, piece.end = z, y, start, inner
+                piece.node, piece.is_shared = group + side, False
+                sizes[group + side] += inner - start
                 count += 1
             start = x
     return count
 
 
+@step
+def mark_shared(pieces: Array, first: int, middle: int, last: int, unshared: Array) -> None:
+    """Mark the pieces of a row that both maps have, and count the pixels of the others."""
+    index, other = first, middle
+    while index < middle and other < last:
+        one, two = pieces[index], pieces[other]
+        if one.start == two.start and one.end == two.end and one.node == two.node ^ 1:
+            one.is_shared = two.is_shared = True
+        index, other = index + (one.end <= two.end), other + (two.end <= one.end)
+    for index in range(first, last):
+        unshared[pieces[index].node] += 0 if pieces[index].is_shared else pieces[index].end - pieces[index].start
+
+
 @kernel
-def trace_borders(pred: Rows, truth: Rows, groups: Array, cursors: Array, ptr: Array, out: Array) -> None:
-    """Fill `ptr`, and `out` unless it is empty."""
+def trace_borders(
+    pred: Rows, truth: Rows, groups: Array, cursors: Array, out: Array, sizes: Array, unshared: Array
+) -> int:
     count = 0
-    for row in range(len(ptr) - 1):
+    for row in range(len(pred.ptr) - 1):
+        first = middle = count
         for side in range(2):
-            count = trace_row(truth if side else pred, row, cursors, groups, side, out, count)
-        ptr[row + 1] = count
+            middle, count = count, trace_row(truth if side else pred, row, cursors, groups, side, out, sizes, count)
+        mark_shared(out, first, middle, count, unshared)
+    return count
 
 
-def find_borders(pred: Rows, truth: Rows, counts: Array, ndim: int) -> tuple[Rows, Array]:
-    """Give the border runs of the classes that both maps have, grouped as in `Comparison`, and each group's pixels."""
-    is_shared = (counts[..., :2] > 0).all(-1)
-    groups = np.where(is_shared, 2 * np.arange(is_shared.size).reshape(is_shared.shape), NO_NODE)
-    ptr = np.zeros_like(pred.ptr)
-    job = pred, truth, groups, np.empty(2 * ndim - 2, np.int64), ptr
-    trace_borders(*job, np.empty(0, RUN))
-    runs = np.empty(ptr[-1], RUN)
-    trace_borders(*job, runs)
-    sizes = np.bincount(runs["node"], runs["end"] - runs["start"], 2 * groups.size).astype(np.int64)
-    return Rows(*pred[:3], ptr, runs), sizes
+def find_borders(pred: Rows, truth: Rows, counts: Array, ndim: int) -> Borders:
+    """Trace the classes that both maps have."""
+    is_in_both = (counts[..., :2] > 0).all(-1)
+    groups = np.where(is_in_both, 2 * np.arange(is_in_both.size).reshape(is_in_both.shape), NO_NODE)
+    sizes, unshared = np.zeros((2, 2 * groups.size), np.int64)
+    # A run has a piece at each end, and one more for each run that starts beside it. Most of this is never touched.
+    pieces = np.empty(min(2 * ndim * int(pred.ptr[-1] + truth.ptr[-1]), 2 * (len(pred.ptr) - 1) * pred.width), PIECE)
+    count = trace_borders(pred, truth, groups, np.empty(2 * ndim - 2, np.int64), pieces, sizes, unshared)
+    return Borders(pieces[:count], sizes, unshared)

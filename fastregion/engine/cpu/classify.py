@@ -32,7 +32,8 @@ from .vectors import (
 LANES = 16  # a cache line of float32
 HALF = LANES // 2
 ALL = (1 << LANES) - 1
-AHEAD = 256  # bytes to prefetch in each class: more hides more latency, but crowds the first-level cache
+# Bytes to prefetch in each class, and in all together: more hides more latency, but crowds the second-level cache.
+AHEAD, ALL_AHEAD = 3072, 200_000
 SURE = 0.5 + 1.5 * TOLERANCE  # in a valid pixel, a class above this is the most probable
 MAX_ADDS = 32  # blocks summed in the tile's own precision before the sum goes into float64
 _WINDOW = np.repeat([0, -1, 0], LANES)
@@ -47,6 +48,7 @@ class Tile(NamedTuple):
 
     classes: int
     pitch: int  # values from one class to the next in `staged`
+    ahead: int
     logits: bool
     merges: bool  # whether blocks inside a stretch may be added up
     staged: Array  # the row as contiguous floats, if it does not lie that way
@@ -63,7 +65,7 @@ def make_tile(layout: Layout, logits: bool, merges: bool) -> Tile:
     size, dtype = classes * pitch, np.float64 if layout.item_size == 8 else np.float32
     room, (firsts, starts, labels) = aligned(2 * size + classes * HALF, dtype), np.empty((3, pitch + 1), np.int64)
     arrays = room[:size], room[size : 2 * size], firsts, starts, labels, room[2 * size :], _WINDOWS[dtype]
-    return Tile(classes, pitch, logits, merges and not logits, *arrays)
+    return Tile(classes, pitch, min(AHEAD, ALL_AHEAD // classes), logits, merges and not logits, *arrays)
 
 
 @step
@@ -118,7 +120,7 @@ def add_block(source: int, class_stride: int, tile: Tile, at: int) -> bool:
     blocks = tile.blocks
     lowest = total = splat(0, blocks.dtype, LANES)
     for label in range(tile.classes):
-        prefetch(source + AHEAD)
+        prefetch(source + tile.ahead)
         value = read(source, blocks.dtype, LANES)
         store(blocks, at + label * LANES, load(blocks, at + label * LANES, HALF) + fold(value))
         lowest, total = minimum(lowest, value), total + value
@@ -130,13 +132,13 @@ def add_block(source: int, class_stride: int, tile: Tile, at: int) -> bool:
 def copy_block(source: int, class_stride: int, tile: Tile, at: int) -> tuple[Lanes, bool]:
     """Put a block's probabilities into the tile at `at`. Give its classes, and whether it is valid."""
     blocks = tile.blocks
-    prefetch(source + AHEAD)
+    prefetch(source + tile.ahead)
     best = lowest = total = read(source, blocks.dtype, LANES)
     winner = splat(0, np.int32, LANES)
     store(blocks, at, best)
     for label in range(1, tile.classes):
         source += class_stride
-        prefetch(source + AHEAD)
+        prefetch(source + tile.ahead)
         value = read(source, blocks.dtype, LANES)
         store(blocks, at + label * LANES, value)
         winner = select(value > best, label, winner)

@@ -10,11 +10,12 @@ import numpy as np
 
 from .forest import CHILD, EMPTY, FANOUT, GROUP, HIGH, LEAF, Box, box_at
 from .jit import Array, step
-from .vectors import Lanes, bits, convert, lane, least, load, lowest_bit, maximum, select
+from .vectors import Lanes, bits, convert, greatest, lane, least, load, lowest_bit, maximum, minimum, select, splat
 
 ENTRY = np.dtype([("score", np.float64), ("box", np.int64), ("other", np.int64)])
 # Two trees of at most 11 levels leave 7 boxes waiting on each; a run is halved at most 31 times.
 STACK = 192
+PACKET = 32  # pixels that share a search: more share more of the work, but lie farther apart
 
 
 class Steps(NamedTuple):
@@ -115,6 +116,36 @@ def without_empty(forest: Array, group: int, scores: Lanes) -> Lanes:
 
 
 @step
+def holds_only_runs(forest: Array, box: int) -> bool:
+    return bool(forest[box + CHILD] == LEAF or forest[forest[box + CHILD] * GROUP + CHILD] == LEAF)
+
+
+@step
+def run_within(forest: Array, box: int, child: int) -> Box:
+    """Give one of the FANOUT runs of a box that holds only runs. Where it has fewer, some come twice."""
+    if forest[box + CHILD] == LEAF:
+        return box_at(forest, box)
+    group = forest[box + CHILD] * GROUP
+    return box_at(forest, group + (child if forest[group + CHILD + child] == LEAF else 0))
+
+
+@step
+def score_pairs(forest: Array, group: int, box: Box, steps: Steps, farthest: bool) -> Lanes:
+    return 0 - spans(forest, group, box, steps) if farthest else gaps(forest, group, box, steps)
+
+
+@step
+def extreme_of_runs(forest: Array, one: int, other: int, steps: Steps, farthest: bool) -> float:
+    """Score every pair of runs of two boxes, which is quicker than choosing among so few."""
+    is_lone_run = forest[one + CHILD] == LEAF  # then `one` is a root, in a group of roots
+    group = one - one % GROUP if is_lone_run else forest[one + CHILD] * GROUP
+    scores = splat(np.inf, np.float64, FANOUT)
+    for child in range(FANOUT):
+        scores = minimum(scores, score_pairs(forest, group, run_within(forest, other, child), steps, farthest))
+    return float(lane(scores, one - group) if is_lone_run else least(without_empty(forest, group, scores)))
+
+
+@step
 def extreme_distance(search: Search, one: int, other: int, steps: Steps, farthest: bool) -> float:
     """Give the squared distance of the nearest, or the farthest, pair of pixels of two regions."""
     forest, stack = search.forest, search.stack
@@ -126,20 +157,15 @@ def extreme_distance(search: Search, one: int, other: int, steps: Steps, farthes
         if stack[top].score >= best:
             continue
         one, other = stack[top].box, stack[top].other
-        if forest[one + CHILD] == LEAF or (
-            forest[other + CHILD] != LEAF and extent(box_at(forest, other), steps) > extent(box_at(forest, one), steps)
-        ):
+        is_twig, is_other_twig = holds_only_runs(forest, one), holds_only_runs(forest, other)
+        if is_twig and is_other_twig:
+            best = min(best, extreme_of_runs(forest, one, other, steps, farthest))
+            continue
+        if is_twig or (not is_other_twig and extent(box_at(forest, other), steps) > extent(box_at(forest, one), steps)):
             one, other = other, one
-        is_lone_run = forest[one + CHILD] == LEAF  # then `one` is a root, in a group of roots
-        group = one - one % GROUP if is_lone_run else forest[one + CHILD] * GROUP
-        box = box_at(forest, other)
-        scores = 0 - spans(forest, group, box, steps) if farthest else gaps(forest, group, box, steps)
-        if is_lone_run:
-            best = lane(scores, one - group)
-        elif forest[group + CHILD] == LEAF and forest[other + CHILD] == LEAF:
-            best = min(best, least(without_empty(forest, group, scores)))
-        else:
-            top = push_children(stack, top, group, without_empty(forest, group, scores), best, other)
+        group = forest[one + CHILD] * GROUP
+        scores = score_pairs(forest, group, box_at(forest, other), steps, farthest)
+        top = push_children(stack, top, group, without_empty(forest, group, scores), best, other)
     return abs(best)
 
 
@@ -164,6 +190,41 @@ def nearest_run(search: Search, root: int, point: Box, steps: Steps, guess: int,
             best = least(scores)
             guess = group + lowest_bit(bits(scores == best))
     return best, guess
+
+
+@step
+def packet_gaps(z: Lanes, y: Lanes, x: Lanes, box: Box, steps: Steps) -> Lanes:
+    """The least distance from each pixel of a packet to a box."""
+    z, y, x = (
+        maximum(box.low_z - z, z - box.high_z),
+        maximum(box.low_y - y, y - box.high_y),
+        maximum(box.low_x - x, x - box.high_x),
+    )
+    return squared(maximum(z, 0), maximum(y, 0), maximum(x, 0), steps)
+
+
+@step
+def nearest_runs(search: Search, root: int, z: Lanes, y: Lanes, x: Lanes, steps: Steps) -> Lanes:
+    """Give the squared distances from a packet of pixels to a region. Neighbours open the same boxes, so they share one search."""
+    forest, stack = search.forest, search.stack
+    around = Box(least(z) + 0, least(y) + 0, least(x) + 0, greatest(z) + 0, greatest(y) + 0, greatest(x) + 0)
+    best, worst, top = splat(np.inf, np.float64, PACKET), np.inf, push(stack, 0, 0.0, root, root)
+    while top and worst > 0:
+        top -= 1
+        at = stack[top].box
+        if stack[top].score >= worst or not bits(packet_gaps(z, y, x, box_at(forest, at), steps) < best):
+            continue
+        if not holds_only_runs(forest, at):
+            group = forest[at + CHILD] * GROUP
+            scores = without_empty(forest, group, gaps(forest, group, around, steps))
+            top = push_children(stack, top, group, scores, worst, root)
+            continue
+        for child in range(FANOUT):
+            run = run_within(forest, at, child)
+            along = maximum(maximum(run.low_x - x, x - run.high_x), 0)
+            best = minimum(best, squared(z - run.low_z, y - run.low_y, along, steps))
+        worst = greatest(best)
+    return best
 
 
 @step

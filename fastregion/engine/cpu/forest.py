@@ -5,7 +5,8 @@ between their pixels. Eight consecutive boxes make a group, whose own box lies o
 the children of a box. Box number `n` is the root of region `n`.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def groups_for(boxes: int) -> int:
 
 
 @kernel
-def plan_forest(runs: Array, sizes: Array, next_leaf: Array) -> int:
+def plan_forest(runs: Array, sizes: Array, first_leaf: Array) -> int:
     """Count each region's runs, note the number of its first leaf, and give the number of groups."""
     for index in range(len(runs)):
         if runs[index].node != NO_NODE:
@@ -62,32 +63,39 @@ def plan_forest(runs: Array, sizes: Array, next_leaf: Array) -> int:
     groups = groups_for(len(sizes))
     for region in range(len(sizes)):
         boxes = sizes[region]
-        next_leaf[region] = groups * FANOUT if boxes > 1 else region
+        first_leaf[region] = groups * FANOUT if boxes > 1 else region
         while boxes > 1:
             boxes = groups_for(boxes)
             groups += boxes
     return groups
 
 
+@step
+def add_leaf(forest: Array, next_leaf: Array, z: int, y: int, run: Any) -> None:
+    at = position(next_leaf[run.node])
+    next_leaf[run.node] += 1
+    forest[at], forest[at + FANOUT], forest[at + 2 * FANOUT] = z, y, run.start
+    forest[at + HIGH], forest[at + HIGH + FANOUT], forest[at + HIGH + 2 * FANOUT] = z, y, run.end - 1
+    forest[at + CHILD] = LEAF
+
+
 @kernel
-def fill_forest(rows: Rows, sizes: Array, next_leaf: Array, forest: Array) -> None:
+def add_rows(rows: Rows, next_leaf: Array, forest: Array) -> None:
     z = y = 0
     for row in range(len(rows.ptr) - 1):
         for index in range(rows.ptr[row], rows.ptr[row + 1]):
-            run = rows.runs[index]
-            if run.node != NO_NODE:
-                at = position(next_leaf[run.node])
-                next_leaf[run.node] += 1
-                forest[at], forest[at + FANOUT], forest[at + 2 * FANOUT] = z, y, run.start
-                forest[at + HIGH], forest[at + HIGH + FANOUT], forest[at + HIGH + 2 * FANOUT] = z, y, run.end - 1
-                forest[at + CHILD] = LEAF
+            if rows.runs[index].node != NO_NODE:
+                add_leaf(forest, next_leaf, z, y, rows.runs[index])
         y += 1
         if y == rows.height:
             z, y = (z + 1) % rows.depth, 0
 
+
+@kernel
+def add_branches(sizes: Array, first_leaf: Array, forest: Array) -> None:
     for region in range(len(sizes)):
         boxes = sizes[region]
-        level = (next_leaf[region] - boxes) >> 3
+        level = first_leaf[region] >> 3
         while boxes > 1:
             groups = groups_for(boxes)
             for index in range(groups):
@@ -102,9 +110,13 @@ def fill_forest(rows: Rows, sizes: Array, next_leaf: Array, forest: Array) -> No
             level, boxes = level + groups, groups
 
 
-def grow_forest(rows: Rows, regions: int) -> tuple[Array, Array]:
-    """Give the forest over the runs, by their `node` field, and the number of runs in each region."""
-    sizes, next_leaf = np.zeros(regions, np.int64), np.empty(regions, np.int64)
-    forest = np.empty(plan_forest(rows.runs, sizes, next_leaf) * GROUP, np.int32)
-    fill_forest(rows, sizes, next_leaf, forest)
-    return forest, sizes
+def grow_forest(runs: Array, regions: int, add_leaves: Callable[[Array, Array], None]) -> Array:
+    """Give the forest over the runs, by their `node` field.
+
+    `add_leaves(next_leaf, forest)` chooses their order, and with it which of them share a box.
+    """
+    sizes, first_leaf = np.zeros(regions, np.int64), np.empty(regions, np.int64)
+    forest = np.empty(plan_forest(runs, sizes, first_leaf) * GROUP, np.int32)
+    add_leaves(first_leaf.copy(), forest)
+    add_branches(sizes, first_leaf, forest)
+    return forest

@@ -77,7 +77,7 @@ def count_votes(runs: Array, truth: Array, votes: Array) -> None:
         index, other = index + ends, other + other_ends
 
 
-def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
+def label_by_rows(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
     layout = pixels.layout()
     scan = _scan(layout, rules, pixels.tensor.ndim - 2)
     is_skipped = np.zeros(rules.classes, np.bool_)

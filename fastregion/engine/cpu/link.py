@@ -37,7 +37,31 @@ def is_amid_plain_rows(rows: Rows, row: int, z: int, y: int) -> bool:
 
 
 @step
-def link_row(rows: Rows, row: int, z: int, y: int, connectivity: int, patches: Array) -> None:
+def find_matches(rows: Rows, row: int, earlier: int, by_corners: bool, matches: Array) -> int:
+    """List the pairs of runs of one class that touch, in two rows. Nothing branches on a label, since noise would stall that."""
+    runs, index, other = rows.runs, np.uint64(rows.ptr[row]), np.uint64(rows.ptr[earlier])
+    count = np.uint64(0)
+    while True:
+        end, other_end, label, other_label = runs[index].end, runs[other].end, runs[index].label, runs[other].label
+        matches[count, 0], matches[count, 1] = index, other
+        count += np.uint64(label == other_label)
+        if min(end, other_end) == rows.width:
+            return np.int64(count)
+        following, other_following = index + np.uint64(end <= other_end), other + np.uint64(other_end <= end)
+        is_corner = by_corners & (end == other_end)  # only runs that end together leave others to meet at a corner
+        matches[count, 0], matches[count, 1] = index, other_following
+        count += np.uint64(is_corner & (label == runs[other_following].label))
+        matches[count, 0], matches[count, 1] = following, other
+        count += np.uint64(is_corner & (other_label == runs[following].label))
+        index, other = following, other_following
+
+
+def room_for_matches(width: int) -> Array:
+    return np.empty((2 * width + 1, 2), np.uint32)
+
+
+@step
+def link_row(rows: Rows, row: int, z: int, y: int, connectivity: int, patches: Array, matches: Array) -> None:
     """Join a row's runs to those of the up to four earlier rows that touch it."""
     runs = rows.runs
     if runs[rows.ptr[row]].node == NO_NODE and is_amid_plain_rows(rows, row, z, y):  # those four are joined already
@@ -49,23 +73,13 @@ def link_row(rows: Rows, row: int, z: int, y: int, connectivity: int, patches: A
         earlier = row + dz * rows.height + dy
         if steps > connectivity or not 0 <= y + dy < rows.height or earlier < 0:
             continue
-        slack = 1 if steps < connectivity else 0  # one more step may go sideways
-        first = rows.ptr[earlier]
-        for index in range(rows.ptr[row], rows.ptr[row + 1]):
-            run = runs[index]
-            while runs[first].end + slack <= run.start:
-                first += 1
-            for at in range(first, rows.ptr[earlier + 1]):
-                other = runs[at]
-                if other.start >= run.end + slack:
-                    break
-                if other.label == run.label and other.node != run.node:
-                    root = find_root(patches, other.node + 0)
-                    if run.node != NO_NODE:
-                        own = find_root(patches, run.node + 0)
-                        patches[max(own, root)].parent = min(own, root)
-                        root = min(own, root)
-                    run.node = root
+        # One more step may go sideways.
+        for at in range(find_matches(rows, row, earlier, steps < connectivity, matches)):
+            run, other = runs[matches[at, 0]], runs[matches[at, 1]]
+            if other.node != run.node:
+                root = find_root(patches, other.node + 0)
+                own = find_root(patches, root if run.node == NO_NODE else run.node + 0)
+                run.node = patches[max(own, root)].parent = min(own, root)
 
 
 @step
@@ -73,20 +87,19 @@ def open_patches(rows: Rows, row: int, patches: Array, count: int) -> int:
     """Give a patch to each run of the row that has none, count areas, and give the new number of patches."""
     for index in range(rows.ptr[row], rows.ptr[row + 1]):
         run = rows.runs[index]
-        if run.node == NO_NODE:
-            patch = patches[count]
-            patch.parent, patch.area, patch.label = count, 0, run.label
-            run.node = count
-            count += 1
-        patches[run.node].area += run.end - run.start
+        patch, is_new = patches[np.uint64(count)], run.node == NO_NODE
+        patch.parent, patch.area, patch.label = count, 0, run.label  # a spare one is overwritten by the next
+        run.node = count if is_new else run.node
+        count += is_new
+        patches[np.uint64(run.node)].area += run.end - run.start
     return count
 
 
 @kernel
-def link_seam(rows: Rows, seam: int, connectivity: int, patches: Array) -> None:
+def link_seam(rows: Rows, seam: int, connectivity: int, patches: Array, matches: Array) -> None:
     """Join the rows from `seam` on to those before it, which another thread scanned."""
     for row in range(seam, min(seam + (rows.height + 1 if rows.depth > 1 else 1), len(rows.ptr) - 1)):
-        link_row(rows, row, row // rows.height % rows.depth, row % rows.height, connectivity, patches)
+        link_row(rows, row, row // rows.height % rows.depth, row % rows.height, connectivity, patches, matches)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The median filter of a label map, with edges replicated.
 
-Most windows hold one label. Whole rows are compared first to find those, and only the rest are searched.
+A label that holds most of its window is the median. Vectors count that, and only the few other pixels are searched.
 """
 
 import numpy as np
@@ -10,16 +10,21 @@ from ..contract import Pixels
 from . import threads
 from .jit import Array, kernel, step
 from .runs import Rows
+from .vectors import bits, lane_numbers, load, lowest_bit, select, splat, store
+
+LANES = 32
 
 
 @kernel
-def decode_rows(rows: Rows, labels: Array) -> None:
+def decode_rows(rows: Rows, before: int, labels: Array) -> None:
+    """Write each row `before` pixels in, and repeat its first and last label to the ends."""
+    pitch = labels.shape[1] - LANES  # the rest takes what spills
     for row in range(len(labels)):
         for index in range(rows.ptr[row], rows.ptr[row + 1]):
             run = rows.runs[index]
-            label = run.label
-            for x in range(np.uint64(run.start), np.uint64(run.end)):
-                labels[row, x] = label
+            start, end = run.start + before if run.start else 0, run.end + before if run.end < rows.width else pitch
+            for x in range(start, end, LANES):
+                store(labels, row * labels.shape[1] + x, splat(run.label, np.uint16, LANES))
 
 
 @step
@@ -40,47 +45,42 @@ def middle(window: Array) -> int:
 
 @kernel
 def filter_rows(
-    rows: Rows, labels: Array, out: Array, first: int, last: int, size: int, near: Array, window: Array, mixed: Array
+    rows: Rows, labels: Array, out: Array, first: int, last: int, size: int, near: Array, window: Array
 ) -> None:
-    """Mend `out`, a copy of `labels`. `near` is room for a window's rows, `window` its labels, `mixed` a row."""
-    before, planes, width = size // 2, len(near) // size, rows.width
+    """`near` is room for where a window's rows start in the flat `labels`, and `window` for its labels."""
+    before, planes, pitch = size // 2, len(near) // size, len(labels) // len(out)
     for row in range(first, last):
         z, y = row // rows.height % rows.depth, row % rows.height
-        for x in range(width):
-            mixed[x] = False
-        for at in range(len(near)):
-            near_z = min(max(z + at // size - planes // 2, 0), rows.depth - 1)
-            near_y = min(max(y + at % size - before, 0), rows.height - 1)
-            near[at] = other = row + (near_z - z) * rows.height + near_y - y
-            for x in range(width):
-                mixed[x] |= labels[other, x] != labels[row, x]
-        for index in range(rows.ptr[row] + 1, rows.ptr[row + 1]):
-            mixed[rows.runs[index].start] = True
-        done = 0
-        for column in range(width):
-            if not mixed[column]:
-                continue
-            for x in range(max(done, column - before), min(column + before + 1, width)):
-                count = same = 0
+        for plane in range(planes):
+            near_z = min(max(z + plane - planes // 2, 0), rows.depth - 1)
+            for line in range(size):
+                near_y = min(max(y + line - before, 0), rows.height - 1)
+                near[plane * size + line] = (row + (near_z - z) * rows.height + near_y - y) * pitch
+        for left in range(0, rows.width, LANES):
+            own, same = load(labels, row * pitch + before + left, LANES), splat(0, np.uint16, LANES)
+            for at in range(len(near)):
+                for shift in range(size):
+                    same = select(load(labels, near[at] + left + shift, LANES) == own, same + 1, same)
+            store(out, row * out.shape[1] + left, own)
+            outvoted = bits((same <= len(window) // 2) & (lane_numbers(LANES) < rows.width - left))
+            while outvoted:
+                x = left + lowest_bit(outvoted)
                 for at in range(len(near)):
-                    for shifted in range(x - before, x - before + size):
-                        window[count] = labels[near[at], min(max(shifted, 0), width - 1)]
-                        same += window[count] == labels[row, x]
-                        count += 1
-                if 2 * same <= count:  # a majority is always the median
-                    out[row, x] = middle(window)
-            done = column + before + 1
+                    for shift in range(size):
+                        window[at * size + shift] = labels[near[at] + x + shift]
+                out[row, x] = middle(window)
+                outvoted &= outvoted - 1
 
 
 def median_filter(rows: Rows, size: int, ndim: int) -> Pixels:
     count = len(rows.ptr) - 1
-    labels = np.empty((count, rows.width), np.uint16)
-    decode_rows(rows, labels)
-    out = labels.copy()
+    labels = np.empty((count, rows.width + size + LANES), np.uint16)
+    out = np.empty((count, -(-rows.width // LANES) * LANES), np.uint16)
+    decode_rows(rows, size // 2, labels)
 
     def filter_part(part: range) -> None:
         near, window = np.empty(size ** (ndim - 1), np.int64), np.empty(size**ndim, np.int64)
-        filter_rows(rows, labels, out, part.start, part.stop, size, near, window, np.empty(rows.width, np.bool_))
+        filter_rows(rows, labels.reshape(-1), out, part.start, part.stop, size, near, window)
 
-    threads.each(filter_part, threads.split(count, labels.size * size**ndim))
-    return Pixels(torch.from_numpy(out.reshape(-1, 1, rows.depth, rows.height, rows.width)))
+    threads.each(filter_part, threads.split(count, labels.size * size**ndim // 4))
+    return Pixels(torch.from_numpy(out.reshape(-1, 1, rows.depth, rows.height, out.shape[1])[..., : rows.width]))

@@ -5,6 +5,7 @@ farthest pair, and a source's centroid is no farther from the target's box than 
 """
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ import torch
 from ..contract import EdgeRules, Edges, Nodes, Runs, Spacing
 from . import threads
 from .distances import Search, Steps, directed_hausdorff, extreme_distance, make_search
-from .forest import grow_forest, position
+from .forest import add_rows, grow_forest, position
 from .jit import Array, kernel, step
 from .pairs import all_pairs, pairs_within
 from .runs import as_rows
@@ -25,10 +26,11 @@ CHUNK = 16  # threads take turns by this many pairs, since the first sources hav
 @kernel
 def measure_offsets(pairs: Array, sample: Array, centroid: Array, scale: Array, out: Array) -> None:
     for pair in range(len(out)):
-        source, target = pairs[0, pair], pairs[1, pair]
+        source, target = np.uint64(pairs[0, pair]), np.uint64(pairs[1, pair])
+        length = scale[np.uint64(sample[source])]
         for column in range(out.shape[1]):
-            axis = column + 3 - out.shape[1]
-            out[pair, column] = (centroid[source, axis] - centroid[target, axis]) / scale[sample[source]]
+            axis = np.uint64(column + 3 - out.shape[1])
+            out[pair, column] = (centroid[source, axis] - centroid[target, axis]) / length
 
 
 @step
@@ -74,6 +76,18 @@ def measure_hausdorff(
             out[pair, 1] = np.sqrt(distance) / scale[own]
 
 
+@kernel
+def find_long(relations: Array, length: float, found: Array) -> int:
+    count = 0
+    for pair in range(len(relations)):
+        square = 0.0
+        for column in range(relations.shape[1]):
+            square += relations[pair, column] ** 2
+        found[count] = pair
+        count += square >= length * length
+    return count
+
+
 def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edges:
     ptr, sample, centroid = nodes.ptr.numpy(), nodes.sample.numpy(), nodes.centroid.numpy()
     if rules.radius == math.inf:
@@ -89,7 +103,8 @@ def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edge
     if rules.relation == "offset":
         measure_offsets(pairs, sample, centroid, rules.scale, exact)
     else:
-        forest, _ = grow_forest(as_rows(runs), len(sample))
+        rows = as_rows(runs)
+        forest = grow_forest(rows.runs, len(sample), partial(add_rows, rows))
         turns = len(threads.split(len(exact), len(exact) * WORK_PER_PAIR + len(runs.table) * WORK_PER_RUN))
 
         def measure(turn: int) -> None:
@@ -103,7 +118,10 @@ def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edge
     rounded = exact if nodes.mean.dtype == torch.float64 else exact.astype(np.float32)
     edge_ptr = first_pair[ptr]
     if rules.radius != math.inf:
-        rounded_norm = torch.from_numpy(rounded).norm(dim=1).numpy()
-        kept = np.flatnonzero(np.maximum(np.sqrt(np.einsum("ek,ek->e", exact, exact)), rounded_norm) < rules.radius)
-        edge_ptr, pairs, rounded = kept.searchsorted(edge_ptr), pairs.take(kept, 1), rounded.take(kept, 0)
+        doubtful = np.empty(len(exact), np.int64)
+        doubtful = doubtful[: find_long(exact, rules.radius / MARGIN, doubtful)]
+        norms = [torch.from_numpy(one[doubtful]).norm(dim=1).double().numpy() for one in (exact, rounded)]
+        if len(dropped := doubtful[np.maximum(*norms) >= rules.radius]):
+            edge_ptr = edge_ptr - dropped.searchsorted(edge_ptr)
+            pairs, rounded = np.delete(pairs, dropped, 1), np.delete(rounded, dropped, 0)
     return Edges(torch.from_numpy(edge_ptr), torch.from_numpy(pairs), torch.from_numpy(rounded))

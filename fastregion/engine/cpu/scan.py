@@ -13,7 +13,7 @@ from ..contract import MAX_RUNS, InvalidPixelsError, Layout, TooManyRunsError
 from . import threads
 from .classify import Tile, classify_row, make_tile
 from .jit import Array, kernel, step
-from .link import PATCH, link_row, link_seam, open_patches
+from .link import PATCH, link_row, link_seam, open_patches, room_for_matches
 from .memory import row_address
 from .pool import pool_row
 from .runs import INVALID, RUN, Rows, append_run, find_changes, read_label, set_run
@@ -30,6 +30,7 @@ class Slab(NamedTuple):
     rows: Rows
     patches: Array
     starts: Array  # room for one row's changes
+    matches: Array  # and for its runs that touch
     sums: Array  # (patches * classes,), as far as it reaches
 
 
@@ -51,7 +52,15 @@ def finish_row(slab: Slab, row: int, run_count: int, patch_count: int, connectiv
     if connectivity == 0:
         return 0
     plane = (slab.first_row + row) // rows.height
-    link_row(rows, row, plane % rows.depth, slab.first_row + row - plane * rows.height, connectivity, slab.patches)
+    link_row(
+        rows,
+        row,
+        plane % rows.depth,
+        slab.first_row + row - plane * rows.height,
+        connectivity,
+        slab.patches,
+        slab.matches,
+    )
     return open_patches(rows, row, slab.patches, patch_count)
 
 
@@ -123,16 +132,16 @@ def _scan_slab(layout: Layout, part: range, pooled: int, scan: Callable[..., tup
     ptr, starts, sums = np.zeros(len(part) + 1, np.int64), np.empty(width + 1, np.int64), np.zeros(pooled)
     room = len(part) * min(width, FIRST_RUNS_PER_ROW) + width
     runs, patches = np.empty(room, RUN), np.empty(room, PATCH)
-    row = patch_count = 0
+    matches, row, patch_count = room_for_matches(width), 0, 0
     while True:
-        slab = Slab(part.start, Rows(layout.depth, layout.height, width, ptr, runs), patches, starts, sums)
+        slab = Slab(part.start, Rows(layout.depth, layout.height, width, ptr, runs), patches, starts, matches, sums)
         row, patch_count = scan(slab, row, patch_count, layout, *rules)
         if row == FAILED:
             raise InvalidPixelsError
         used = int(ptr[row])
         if row == len(part):
             rows = Rows(layout.depth, layout.height, width, ptr, runs[:used])
-            return Slab(part.start, rows, patches[:patch_count], starts, sums)
+            return Slab(part.start, rows, patches[:patch_count], starts, matches, sums)
         if room == MAX_RUNS:
             raise TooManyRunsError
         room = min(max(2 * room, used * len(part) // row + 2 * width), MAX_RUNS)
@@ -172,5 +181,5 @@ def _join(slabs: list[Slab], connectivity: int) -> tuple[Rows, Array]:
         first_run, first_patch = first_run + len(slab.rows.runs), first_patch + len(slab.patches)
     if connectivity:
         for slab in slabs[1:]:
-            link_seam(rows, slab.first_row, connectivity, patches)
+            link_seam(rows, slab.first_row, connectivity, patches, slab.matches)
     return rows, patches

@@ -15,6 +15,7 @@ from .prior import Prior
 from .training import loss_of, weigh_targets
 
 MEMBERS = 3
+MAX_FEATURES = 200_000_000  # regions times (classes + 64), which the GNN's memory follows: about 8 GB
 NO_CHANGE, GNN = "no change", "GNN"
 SMALL = 0.25  # of the smallest true piece of the class
 
@@ -55,6 +56,8 @@ RULES = {  # from the simplest
 class AutoClassifier(nn.Module):
     """`reliability` is the share of the choice's changes that were right on held-out cases."""
 
+    most_in_loss = 1000  # regions for each sample
+
     def __init__(self, classes: int, ndim: int, choice: str, reliability: float) -> None:
         super().__init__()
         self.choice, self.reliability = choice, reliability
@@ -77,7 +80,7 @@ class AutoClassifier(nn.Module):
     def loss(self, regions: Regions) -> Tensor:
         if self.network is None:
             raise ValueError(f"this refiner chose {self.choice!r}, and has no GNN to train. Use Refiner.untrained.")
-        if not len(regions):  # an empty batch
+        if not len(regions):
             return regions.x.sum() + 0 * sum(weights.sum() for weights in self.network.parameters())
         assert regions.votes is not None
         scene = read_scene(regions)
@@ -94,6 +97,11 @@ class AutoClassifier(nn.Module):
             is_needed = rule.drops(scene, self.prior).any()  # a good CNN often leaves nothing to do
             labels = rule.apply(read_scene(regions), self.prior) if is_needed else scene.pred
             return labels, torch.full_like(scene.volume, self.reliability)
+        if len(regions) > (most := MAX_FEATURES // (regions.x.shape[1] + 64)):
+            raise ValueError(
+                f"the batch has {len(regions):,} regions, but the refiner's GNN takes {most:,} with this many classes. "
+                "Pass fewer samples at a time, and check that they are not noise."
+            )
         scene = read_scene(regions)
         beliefs = self.beliefs(scene)
         return decide(scene, beliefs, self.prior), 1 - beliefs.gather(1, scene.pred[:, None])[:, 0]

@@ -115,7 +115,9 @@ def describe(scene: Scene, prior: Prior) -> Features:
     shape = [
         (scene.volume.log() - prior.volume.log().mean()).clamp(min=-10) / 4,
         scene.volume / (box[ndim:] - box[:ndim]).prod(0),
-        (perimeter / (2 * ndim)).log() - scene.volume.log() * (1 - 1 / ndim),
+        ((perimeter / (2 * ndim)).log() - scene.volume.log() * (1 - 1 / ndim)).clamp(
+            min=-1
+        ),  # amid specks with no node
         outer_share,
         *_look_up(_disorder(scene, prior), scene.sample),
     ]

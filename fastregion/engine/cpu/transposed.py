@@ -1,0 +1,39 @@
+"""Batches whose first spatial axis is the contiguous one, as nibabel's are.
+
+Reading those row by row would fetch a cache line for each value. So they are read in their own order, and only their
+label map, which is far smaller, is read across.
+"""
+
+import numpy as np
+import torch
+
+from ..contract import Nodes, Pixels, Rules, Runs, Spacing, Target
+from .jit import Array
+from .label import label_by_rows
+from .paint import paint
+
+
+def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
+    batch, last = pixels.tensor, pixels.tensor.ndim - 1
+    if rules.kind == "labels" or batch.shape[2] == 1 or not 0 < batch.stride(2) < batch.stride(last):
+        return label_by_rows(pixels, rules, spacing, target)
+    flipped = tuple({2: last, last: 2}.get(axis, axis) for axis in pixels.flipped)
+    own_runs, own_nodes = label_by_rows(Pixels(batch.transpose(2, last), flipped), rules, spacing, None)
+    classes = torch.arange(rules.classes).to(torch.uint8 if rules.classes <= 256 else torch.int32)[:, None]
+    labels = paint(own_runs, classes[own_nodes.label], classes).view(len(batch), 1, *batch.shape[:1:-1])
+    runs, nodes = label_by_rows(
+        Pixels(labels.transpose(2, last)), rules._replace(kind="labels", median=1), spacing, target
+    )
+
+    # The regions are the same, in another order. Each finds its means by its first pixel.
+    is_first = np.diff(np.maximum.accumulate(runs.table[:, 3].numpy()), prepend=-1) > 0
+    sample, *place = np.unravel_index(_starts(runs)[is_first], (len(batch), *batch.shape[2:]))
+    pixel = np.ravel_multi_index((sample, *place[::-1]), (len(batch), *labels.shape[2:]))
+    own = own_runs.table[_starts(own_runs).searchsorted(pixel, "right") - 1, 3]
+    return runs, nodes._replace(mean=own_nodes.mean[own])
+
+
+def _starts(runs: Runs) -> Array:
+    """Give each run's first pixel, counted through the whole batch."""
+    lengths = runs.table[:, 1].numpy() - runs.table[:, 0].numpy()
+    return lengths.cumsum(dtype=np.int64) - lengths
