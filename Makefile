@@ -4,8 +4,10 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 -
 LINUX := $(filter Linux,$(shell uname -s))
 
 RESULT ?= build/gpu-check.json
+EXAMPLES ?= 8000
+EMULATED_EXAMPLES ?= 1000
 
-.PHONY: demo test lint bench gpu-check gpu-rehearsal
+.PHONY: demo test lint grid bench campaign processors gpu-check gpu-rehearsal
 
 demo: .venv/core
 	$(BIN)/fastregion demo
@@ -20,9 +22,24 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev
-	$(BIN)/pytest bench --benchmark-columns=median,iqr --benchmark-sort=mean --benchmark-name=short
+grid: .venv/dev
+	$(BIN)/python -m bench.grid
+
+bench: grid
+	$(BIN)/pytest bench --ignore bench/grid --benchmark-columns=median,iqr --benchmark-sort=mean --benchmark-name=short
 	$(BIN)/python -m bench.costs
+	$(BIN)/python -m bench.scaling
+
+# Random cases against the naive references, with bounds checks on. The counts are for each property.
+CAMPAIGN := $(PYTEST) --dist load --hypothesis-show-statistics tests/engine tests/graphs tests/metrics tests/refine
+campaign: .venv/dev
+	NUMBA_BOUNDSCHECK=1 FASTREGION_EXAMPLES=$(EXAMPLES) $(CAMPAIGN) -m hypothesis
+	FASTREGION_EXAMPLES=$(EMULATED_EXAMPLES) $(CAMPAIGN) -m emulated
+
+# The vector code as other x86 processors get it: with AVX2 at most, and with nothing past SSE2.
+processors: .venv/dev
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES= $(PYTEST)
+	NUMBA_CPU_NAME=generic $(PYTEST)
 
 # In the Python at hand, which must already have a CUDA build of torch: nothing is downloaded.
 gpu-check:

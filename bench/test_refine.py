@@ -1,36 +1,16 @@
-"""Refining beside "keep the largest component", and the `refine` command beside reading and writing its files."""
+"""The `refine` command beside reading and writing its files."""
 
 import shutil
-from functools import cache
 
 import nibabel
 import numpy as np
 import pytest
 import torch
 
-import fastregion as fr
 from fastregion.cli import app
-from tests.shared import needs_shared, networks, peers, real_maps
+from tests.shared import needs_shared, networks, peers
 
 pytestmark = needs_shared
-
-
-@cache
-def fitted(maps):
-    training, validation = ([*zip(*networks().maps(maps, split), strict=True)][1:] for split in ("train", "val"))
-    return fr.Refiner.fit(*training, validation=validation, progress=False)
-
-
-@pytest.mark.parametrize("way", ["fastregion", "peer"])
-@pytest.mark.parametrize(("maps", "count"), [("faces_a", 8), ("faces_c", 8), ("faces_patch", 8), ("brains_c", 1)])
-def test_batch(benchmark, maps, count, way):
-    def peer(probs):
-        return [peers().keep_largest(peers().argmax(one), range(1, len(one)), fill=False) for one in probs.numpy()]
-
-    probs, mend = real_maps(maps, count)[0], peer if way == "peer" else fitted(maps)
-    mend(probs)
-    benchmark.group = f"refine {maps} x {count}"
-    benchmark(mend, probs)
 
 
 def write_nifti(path, labels):

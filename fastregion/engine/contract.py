@@ -18,6 +18,10 @@ Spacing = NDArray[np.float64]  # (B, 3), on the host
 MAX_PIXELS = 2**31 - 1  # in one sample, so that coordinates and areas fit 32 bits
 MAX_RUNS = 2**31 - 1  # in one batch, so that runs and nodes are numbered in 32 bits
 MAX_CLASSES = 2**16 - 1  # a class map takes 16 bits a pixel
+MAX_NODES, MAX_MEANS = (
+    30_000_000,
+    1_000_000_000,
+)  # in one batch; the second is nodes times classes. Each is 4 GB or more
 MAX_EDGES = 100_000_000  # in one batch: about 3 GB of results
 TOLERANCE = 0.0201  # how far probabilities may sum from 1; each may fall below 0 by this over the number of classes
 
@@ -57,6 +61,15 @@ class TooManyEdgesError(Exception):
 class TooManyRunsError(ValueError):
     def __init__(self) -> None:
         super().__init__(f"the batch has over {MAX_RUNS:,} runs of equal labels. Pass fewer samples at a time.")
+
+
+def check_node_count(nodes: int, classes: int) -> None:
+    """An engine calls this before it allocates anything for each node."""
+    if nodes > (most := min(MAX_NODES, MAX_MEANS // classes)):
+        raise ValueError(
+            f"the batch has {nodes:,} regions, but with {classes} classes the limit is {most:,}. Pass fewer samples at "
+            "a time or a larger min_size, and check that they are not noise."
+        )
 
 
 class Layout(NamedTuple):

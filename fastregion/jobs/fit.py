@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import torch
 
 from ..io.folders import Source
-from ..progress import note
 from ..refine import Refiner, storage
 from ..refine.cases import Lazy
 from .pairs import Pairs, given_spacing
-from .running import Reading, Runner, check_model_path, on_device
+from .running import Reading, Runner, check_model_path, on_device, save_model
 
 
 class _Facts(NamedTuple):
@@ -72,6 +71,5 @@ def fit(
         **options,
     )
     refiner.legend = legend.stored()
-    refiner.save(output)
-    note(f"Saved {output}")
+    save_model(refiner.save, output)
     runner.finish()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
+from ..atomic import atomic
 from ..engine.cuda.binding import kernels_for
 from ..inputs.arrays import as_pixels
 from ..io.folders import Source
@@ -52,6 +53,12 @@ def check_model_path(path: Path, kind: storage.Format) -> None:
     if suffix_of(path) or (path.exists() and not storage.has_format(path, kind)):
         raise ValueError(f"{path} cannot be the model's file. Name a new one, such as {kind.noun}.safetensors.")
     path.absolute().parent.mkdir(parents=True, exist_ok=True)
+
+
+def save_model(save: Callable[[Path], None], path: Path) -> None:
+    with atomic(path, path.with_name(f".{path.name}.draft")) as draft:  # a rerun clears what a killed run left there
+        save(draft)
+    note(f"Saved {path}")
 
 
 def on_device(array: Array, device: torch.device) -> Any:

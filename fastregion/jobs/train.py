@@ -19,7 +19,7 @@ from ..training.examples import Example
 from ..training.plan import Options, make_plan
 from ..training.run import Run
 from .pairs import check_values, read_truth, spacing_of
-from .running import Reading, Runner, check_model_path
+from .running import Reading, Runner, check_model_path, save_model
 
 HELD_OUT, MOST_HELD_OUT = 0.25, stages.MAX_REFINER_CASES[1]
 
@@ -66,8 +66,7 @@ def train(
         )
         if (model := stages.train(run, plan, examples, held_out)) is not None:
             model.files = data.files
-            model.save(output, run.folder / "draft")
-            run.note(f"Saved {output}")
+            save_model(model.save, output)
         is_done = True
     finally:
         run.close(is_done)

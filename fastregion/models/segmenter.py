@@ -1,7 +1,6 @@
 """What `fastregion train` saves: a CNN, the way that it reads an image, and its refiner."""
 
 import math
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -107,11 +106,11 @@ class Segmenter(nn.Module):
         zooms[np.abs(zooms - 1) <= SAME_SPACING] = 1
         return tuple(max(round(size * zoom), 1) for size, zoom in zip(shape, zooms.tolist(), strict=True))
 
-    def save(self, path: PathLike, drafts: Path | None = None) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one safetensors file, whole or not at all."""
         assert self.refiner is not None
         settings = {"design": self.design._asdict(), "refiner": self.refiner.settings, "files": self.files}
-        storage.write(path, storage.MODEL, settings, self.state_dict(), drafts)
+        storage.write(path, storage.MODEL, settings, self.state_dict())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

@@ -33,12 +33,10 @@ def _checksum(settings: str, tensors: dict[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def write(
-    path: PathLike, kind: Format, settings: dict[str, Any], tensors: dict[str, Tensor], drafts: Path | None = None
-) -> None:
+def write(path: PathLike, kind: Format, settings: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     text, tensors = json.dumps(settings), {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     metadata = {"format": kind.name, "format_version": str(kind.version), "settings": text}
-    with atomic(path, drafts) as draft:
+    with atomic(path) as draft:
         draft.write_bytes(save(tensors, metadata | {"sha256": _checksum(text, tensors)}))
 
 

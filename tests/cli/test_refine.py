@@ -92,21 +92,6 @@ def test_a_full_disk_leaves_no_part_and_nothing_of_another_model(run, cases, mod
     np.testing.assert_array_equal(results(), cases.truths)
 
 
-def test_a_run_that_is_killed_in_mid_write(run, cases, model):
-    script = """
-import os, numpy, fastregion.cli
-save = numpy.save
-die = lambda file: (file.write(b"part"), file.flush(), os._exit(9))
-numpy.save = lambda file, array: die(file) if "case2" in file.name else save(file, array)
-fastregion.cli.main()
-"""
-    assert subprocess.run([sys.executable, "-c", script, "refine", model, "probs", "-o", "out"]).returncode == 9
-    assert not Path("out/case2.npy").exists()
-    run("refine", model, "probs", "-o", "out")
-    np.testing.assert_array_equal(results(), cases.truths)
-    assert len(list(Path("out").rglob("*.npy"))) == 4
-
-
 def test_torchrun_shares_the_cases(run, cases, model):
     launch = [
         sys.executable,

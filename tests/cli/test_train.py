@@ -17,6 +17,7 @@ from PIL import Image
 
 import fastregion as fr
 from fastregion.training import loop
+from tests.cli import quick_main
 from tests.refine.scenes import truth
 
 TINY = "--width", 4, "--batch-size", 2
@@ -168,18 +169,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, monkeypatch, joint):
     assert same_weights("unbroken", "model.safetensors")
 
 
-QUICK_MAIN = """
-import fastregion.refine.auto.fit as fit, fastregion.refine.auto.training as training, fastregion.training.loop as loop
-from fastregion.cli import main
-fit.COPIES, training.STEPS, loop.SECONDS_PER_CHECKPOINT = 24, 20, 0
-main()
-"""
-
-
 def test_a_killed_run_resumes_under_torchrun(run):
     write_cases()
-    Path("quick.py").write_text(QUICK_MAIN)
-    command = "quick.py", *map(str, TRAIN), "--steps", "100", "--learning-rate", "0.03", "--joint"
+    command = quick_main.__file__, *map(str, TRAIN), "--steps", "100", "--learning-rate", "0.03", "--joint"
     with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as first:
         while first.poll() is None and not Path("model.safetensors.training/checkpoint.ckpt").exists():
             time.sleep(0.01)

@@ -205,7 +205,7 @@ def packet_gaps(z: Lanes, y: Lanes, x: Lanes, box: Box, steps: Steps) -> Lanes:
 
 @step
 def nearest_runs(search: Search, root: int, z: Lanes, y: Lanes, x: Lanes, steps: Steps) -> Lanes:
-    """Give the squared distances from a packet of pixels to a region. Neighbours open the same boxes, so they share one search."""
+    """Give the squared distances from a packet of pixels to a region. Neighbours open the same boxes."""
     forest, stack = search.forest, search.stack
     around = Box(least(z) + 0, least(y) + 0, least(x) + 0, greatest(z) + 0, greatest(y) + 0, greatest(x) + 0)
     best, worst, top = splat(np.inf, np.float64, PACKET), np.inf, push(stack, 0, 0.0, root, root)

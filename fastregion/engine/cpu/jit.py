@@ -27,6 +27,10 @@ class _EngineCache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return *super()._index_key(sig, codegen), _FINGERPRINT, numba.config.BOUNDSCHECK
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs only the time to compile again
+            super().save_overload(sig, data)
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""

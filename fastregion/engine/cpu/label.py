@@ -15,6 +15,7 @@ from ..contract import (
     Runs,
     Spacing,
     Target,
+    check_node_count,
 )
 from . import threads
 from .classify import make_tile
@@ -84,6 +85,7 @@ def label_by_rows(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target
     for skipped in rules.skip_classes:
         is_skipped[skipped] = True
     count = number_nodes(scan.patches, rules.min_size, is_skipped)
+    check_node_count(count, rules.classes)
     ptr, facts = np.zeros(layout.samples + 1, np.int64), np.zeros((3, count), np.int64)
     centroid, box = np.zeros((count, 3)), np.zeros((count, 2, 3), np.int64)
     measure_nodes(scan.rows, scan.patches, spacing, ptr, facts, centroid, box)

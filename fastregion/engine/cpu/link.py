@@ -38,7 +38,7 @@ def is_amid_plain_rows(rows: Rows, row: int, z: int, y: int) -> bool:
 
 @step
 def find_matches(rows: Rows, row: int, earlier: int, by_corners: bool, matches: Array) -> int:
-    """List the pairs of runs of one class that touch, in two rows. Nothing branches on a label, since noise would stall that."""
+    """List the pairs of runs of one class that touch, in two rows. No branch tests a label: noise would stall it."""
     runs, index, other = rows.runs, np.uint64(rows.ptr[row]), np.uint64(rows.ptr[earlier])
     count = np.uint64(0)
     while True:

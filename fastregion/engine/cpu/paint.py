@@ -18,7 +18,7 @@ _WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 @kernel
 def paint_rows(rows: Rows, table: Array, nodes: int, out: Array, first: int, last: int) -> None:
-    """Paint rows `first` to `last` of the flat (B, K, rows, W) `out`. `table` has a row for each node, then each class."""
+    """Paint rows `first` to `last` of the flat (B, K, rows, W) `out`. `table` has the nodes, then the classes."""
     per_sample, columns, width = rows.depth * rows.height, table.shape[1], rows.width
     for row in range(first, last):
         sample = row // per_sample

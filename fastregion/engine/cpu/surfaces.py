@@ -62,12 +62,12 @@ def measure_packet(search: Search, root: int, packet: Array, count: int, steps: 
 
 @kernel
 def measure_pieces(
-    search: Search, borders: Borders, order: Array, spacing: Array, starts: Array, seen: Array, packets: Array, out: Array,
-    turn: int, turns: int
+    search: Search, borders: Borders, order: Array, spacing: Array, starts: Array, seen: Array, packets: Array,
+    out: Array, turn: int, turns: int
 ) -> None:  # fmt: skip
     """Write each group's squared distances from its start on. The other side's group differs in the lowest bit.
 
-    Each group has a packet to fill, and a count of the pixels `seen`. All threads fill their own, and take turns to search.
+    Each group has a packet to fill, and a count of the pixels `seen`. Threads all fill, and take turns to search.
     """
     for at in range(len(order)):
         piece = borders.pieces[order[at]]

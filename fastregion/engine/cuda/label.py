@@ -20,6 +20,7 @@ from ..contract import (
     Spacing,
     Target,
     TooManyRunsError,
+    check_node_count,
 )
 from .binding import Gpu, gpu_of
 from .structures import ClassMap, empty_labels, grid_of, words_per_row
@@ -55,7 +56,8 @@ def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None)
         class_map = ClassMap.marked(gpu, grid, labels)
         patches = _link(gpu, class_map, rules)
         ptr, run_count = _read_sizes(class_map, patches, invalid)
-        table, count = gpu.empty(run_count, 4, dtype=torch.int32), int(ptr[-1])
+        check_node_count(count := int(ptr[-1]), rules.classes)
+        table = gpu.empty(run_count, 4, dtype=torch.int32)
         mean, facts = gpu.empty(count, rules.classes, dtype=pixels.float_dtype), [gpu.empty(count) for _ in range(3)]
         fields = mean, *facts, gpu.empty(count, 3, dtype=torch.float64), gpu.empty(count, 2, 3)
         nodes = Nodes._make([*fields, gpu.zeros(count, 0 if target is None else rules.classes), ptr])

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz. Nothing is unpickled."""
 
 import zipfile
+from io import BytesIO
 from pathlib import Path
 from typing import IO
 
@@ -37,8 +38,9 @@ def read(path: Path) -> Image:
 
 
 def write(path: Path, labels: Array, key: str | None) -> None:
-    with path.open("wb") as file:
-        if path.suffix.lower() == ".npy":
-            np.save(file, labels)
-        else:
-            np.savez_compressed(file, allow_pickle=False, **{"labels" if key is None or key in KEYS else key: labels})
+    file = BytesIO()  # given a real file, NumPy misses a disk that fills up during its last bytes
+    if path.suffix.lower() == ".npy":
+        np.save(file, labels)
+    else:
+        np.savez_compressed(file, allow_pickle=False, **{"labels" if key is None or key in KEYS else key: labels})
+    path.write_bytes(file.getbuffer())

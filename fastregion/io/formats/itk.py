@@ -7,6 +7,7 @@ import numpy as np
 
 from ...extras import need
 from ..image import Array, Grid, Image, check_fits
+from . import companions
 
 itk = need("SimpleITK", "files")
 
@@ -49,5 +50,12 @@ def write(path: Path, labels: Array, header: Header | None) -> None:
         for key, value in header.notes.items():
             image.SetMetaData(key, value)
     lower = path.with_suffix(path.suffix.lower())  # ITK goes by the suffix, and knows it only in lower case
-    itk.WriteImage(image, str(lower), useCompression=True, imageIO=_io_of(path))
+    try:
+        itk.WriteImage(image, str(lower), useCompression=True, imageIO=_io_of(path))
+        itk.ReadImage(str(lower), imageIO=_io_of(path))  # ITK can miss that the disk filled up, and cut the file short
+    except RuntimeError as error:
+        raise OSError(f"{path.name} was not written whole. Is the disk full? {str(error).splitlines()[-1]}") from None
+    data = [lower, *companions(lower)][-1]  # nor does it read as far as gzip's last field, which is the length
+    if _io_of(path) == "NrrdImageIO" and data.read_bytes()[-4:] != (labels.nbytes % 2**32).to_bytes(4, "little"):
+        raise OSError(f"{path.name} was not written whole. Is the disk full?")
     lower.replace(path)

@@ -1,6 +1,7 @@
 """TIFF, through tifffile. Spacing comes from an ImageJ or OME header, or from nnU-Net's CASE.json beside it."""
 
 import json
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -51,4 +52,6 @@ def write(path: Path, labels: Array, header: dict[str, Any] | None) -> None:
         path.with_suffix(".json").write_text(json.dumps({"spacing": spacing}))
     if "metadata" in header:
         header["metadata"] = header["metadata"] | {"axes": "ZYX"[-labels.ndim :]}
-    tifffile.imwrite(path, labels, photometric="minisblack" if header.get("colormap") is None else "palette", **header)
+    file = BytesIO()  # given a real file, NumPy misses a disk that fills up during its last bytes
+    tifffile.imwrite(file, labels, photometric="minisblack" if header.get("colormap") is None else "palette", **header)
+    path.write_bytes(file.getbuffer())
