@@ -16,6 +16,8 @@ import torch
 from bench.gpu_maps import PACK
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+# These need none of the extras, which a machine with a GPU may lack.
+TESTS = [f"tests/{part}" for part in ("engine", "graphs", "inputs", "metrics", "refine", "models/test_end_to_end.py")]
 
 
 def run(name, seconds, command, **environment):
@@ -47,12 +49,14 @@ def check(folder, rehearse, result):
     if steps["build"]["status"]:
         return
     shutil.copy(next(folder.glob("site/fastregion/_cuda*")), "fastregion")
-    steps["tests"] = run("tests", 150, [*PYTEST, "-m", "emulated" if rehearse else "gpu"])
+    steps["tests"] = run("tests", 150, [*PYTEST, *TESTS, "-m", "emulated" if rehearse else "gpu"])
     for tool in ("memcheck", "synccheck") if shutil.which("compute-sanitizer") and not rehearse else ():
         sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--kernel-name", "kns=fastregion"]
         # Torch's cache would hide an overrun inside a larger block.
         options = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "FASTREGION_EXAMPLES": "10"}
-        steps[tool] = run(tool, 90, [*sanitizer, *PYTEST, "-m", "gpu and not large", "-k", "not waits"], **options)
+        steps[tool] = run(
+            tool, 90, [*sanitizer, *PYTEST, *TESTS, "-m", "gpu and not large", "-k", "not waits"], **options
+        )
     timing = ["bench/test_gpu.py", "--benchmark-max-time=0.3", f"--benchmark-json={folder / 'times.json'}"]
     steps["benchmarks"] = run("benchmarks", 130, [*PYTEST, *timing], FASTREGION_REHEARSE="1" * rehearse)
     if (folder / "times.json").stat().st_size:

@@ -42,6 +42,13 @@ def test_training_loop(run, quick):
     assert Path("graph.png").exists()
 
 
+def test_networks(run, quick):
+    torch.manual_seed(0)
+    names = run_page("docs/networks.md")
+    assert names["labels"].shape == names["truth"].shape
+    assert names["loss"].total < 2
+
+
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Using a non-tuple sequence")
 def test_monai(run, quick):
     monai = pytest.importorskip("monai")

@@ -50,7 +50,7 @@ def train(
 ) -> None:
     check_model_path(output, storage.MODEL)
     kind_of(options.network)
-    run, runner, is_done = Run(output.with_name(f"{output.name}.training"), device, precision), Runner(), False
+    run, runner, is_done = Run(output.with_name(f"{output.name}.fastregion-run"), device, precision), Runner(), False
     try:
         places = [training] if validation is None else [training, validation]
         data = run.fabric.broadcast(unpack(places, reading, run.cases, runner) if run.is_first else None)

@@ -70,11 +70,7 @@ def pixel_loss(logits: Tensor, target: Tensor, *, ignore_index: int | None = Non
     if ((labels < 0) | (labels >= classes)).any():  # on a GPU, `gather` would end the process
         raise diagnose.bad_labels(classes, void, target=target)
     log_probs, weights = functional.log_softmax(logits.flatten(2), 1), is_labelled.to(logits.dtype)
-    log_right = log_probs.gather(1, labels)
-
-    def by_class(values: Tensor) -> Tensor:
-        return values.new_zeros(classes).index_add(0, labels.flatten(), values.flatten())
-
-    shared, true = by_class(log_right.exp() * weights), by_class(weights.double()).to(logits.dtype)
-    dice = (2 * shared + 1) / ((log_probs.exp() * weights).sum((0, 2)) + true + 1)
-    return -log_right.where(is_labelled, 0).sum() / true.sum().clamp(min=1) + 1 - dice.mean()
+    probs, truth = log_probs.exp() * weights, torch.zeros_like(log_probs).scatter_(1, labels, weights)
+    shared, predicted, true = (values.sum((0, 2)) for values in (probs * truth, probs, truth))
+    dice = (2 * shared + 1) / (predicted + true + 1)
+    return -log_probs.gather(1, labels).where(is_labelled, 0).sum() / true.sum().clamp(min=1) + 1 - dice.mean()

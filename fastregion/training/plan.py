@@ -12,7 +12,7 @@ from .examples import Example
 VOLUME_PATCH, MAX_IMAGE_PATCH = 32, 384 * 768  # the side of one, and the pixels of the other
 PIXELS_PER_STEP, BATCH_SIZES = 2**18, (2, 8)
 EPOCHS, MAX_PATCHES_PER_CASE = {2: 200, 3: 60}, 64  # those of Coupeau et al.
-STEPS = 400, 50_000
+STEPS = 1000, 50_000  # with fewer, small classes are still unlearnt
 
 
 class Options(NamedTuple):

@@ -173,7 +173,7 @@ def test_a_killed_run_resumes_under_torchrun(run):
     write_cases()
     command = quick_main.__file__, *map(str, TRAIN), "--steps", "100", "--learning-rate", "0.03", "--joint"
     with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as first:
-        while first.poll() is None and not Path("model.safetensors.training/checkpoint.ckpt").exists():
+        while first.poll() is None and not Path("model.safetensors.fastregion-run/checkpoint.ckpt").exists():
             time.sleep(0.01)
         first.kill()
     assert first.returncode == -signal.SIGKILL
@@ -182,6 +182,6 @@ def test_a_killed_run_resumes_under_torchrun(run):
     second = subprocess.run([*torchrun, *command], capture_output=True, text=True, timeout=300)
     assert second.returncode == 0, second.stderr
     assert [second.stderr.count(text) for text in ("Resuming after", "of 4 patches", "Saved model")] == [1, 1, 1]
-    assert not Path("model.safetensors.training").exists()
+    assert not Path("model.safetensors.fastregion-run").exists()
     run("predict", "model.safetensors", "images", "-o", "out")
     assert json.loads(run("evaluate", "out", "labels", "--json").out)["mean"]["dice"] > 0.9

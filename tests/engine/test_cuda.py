@@ -108,6 +108,19 @@ def test_a_refiner_follows_the_batch(emulated_kernels, method):
     assert torch.equal(labels, expected)
 
 
+@pytest.mark.emulated
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_a_joint_loss_sends_no_pixel_or_node_to_the_host(emulated_kernels, method):
+    probs, truth = stray_cases(0, 3)
+    model = fr.models.EndToEnd(torch.nn.Identity(), fr.Refiner.untrained(truth, num_classes=4, method=method)).eval()
+    expected = model(probs.log(), truth).total
+    with MockGpu() as mode:
+        loss = model(probs.log().to(GPU), truth.to(GPU)).total
+        assert loss.device == GPU
+        assert max(mode.reads) < 10
+    torch.testing.assert_close(loss, expected)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(("radius", "reads"), [(None, 1), (0.5, 2)])
 def test_torch_sees_at_most_two_waits(radius, reads):

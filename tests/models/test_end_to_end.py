@@ -3,7 +3,6 @@ import sys
 
 import pytest
 import torch
-from monai.losses import DiceLoss
 from torch import nn
 from torch.nn import functional
 
@@ -26,7 +25,9 @@ def has_finite_gradients(model):
 
 def test_pixel_loss_is_cross_entropy_and_dice_without_the_void():
     logits, target = torch.randn(2, 3, 5, 6), torch.randint(3, (2, 5, 6))
-    dice = DiceLoss(softmax=True, to_onehot_y=True, batch=True, smooth_nr=1, smooth_dr=1)(logits, target[:, None])
+    dice = pytest.importorskip("monai.losses").DiceLoss(
+        softmax=True, to_onehot_y=True, batch=True, smooth_nr=1, smooth_dr=1
+    )(logits, target[:, None])
     padded = functional.pad(logits, (0, 4), value=3), functional.pad(target, (0, 4), value=255).byte()
     torch.testing.assert_close(pixel_loss(*padded, ignore_index=255), functional.cross_entropy(logits, target) + dice)
     with pytest.raises(ValueError, match="ignore_index"):
