@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 from torchvision.datasets import Cityscapes as Official
 
+from bench.blocks import load_cityscapes
 from fastregion.datasets import Cityscapes
 
 MERGED = {"wall": "building", "terrain": "vegetation", "traffic light": "sign", "traffic sign": "sign"}
@@ -30,6 +31,13 @@ def test_classes_and_size(root):
         expected = 255 if kind.ignore_in_eval else names.index(MERGED.get(kind.name, kind.name))
         assert (labels[:, kind.id * 12 : kind.id * 12 + 12] == expected).all()
         assert image[0, 0, kind.id * 12 + 6] == kind.id * 7
+
+
+def test_the_study_reads_it(root):
+    for kind in "leftImg8bit", "gtFine":
+        (root / kind / "train").symlink_to("val")
+    training, validation, test = load_cityscapes(root, root)
+    assert (len(training), len(validation), len(test), np.unique(test[0].labels).tolist()) == (1, 1, 2, [*range(12)])
 
 
 def test_missing_files_are_named(root):

@@ -1,5 +1,6 @@
 """`fastregion train`."""
 
+import math
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from ..io.folders import Source, find_sources, pair_sources, read_dataset
+from ..io.image import check_fits
 from ..io.legend import Legend, infer_values
 from ..io.maps import Map
 from ..io.scans import facing, find_scans, is_joined, join_channels, lay_on_scan, read_scan, with_channels
@@ -59,6 +61,8 @@ def train(
             raise ValueError(
                 "training needs at least 2 cases that can be read: one to learn from, and one to check on."
             )
+        largest = max((example.shape for example in examples + held_out), key=math.prod)
+        check_fits((data.classes, *largest), np.float32, "the largest case's logits would be")  # now, not after hours
         plan = make_plan(options, examples, data.classes, data.orientation)
         run.note(
             f"Training {options.network} on {len(examples)} cases, with {len(held_out)} held out: {plan.steps} steps "

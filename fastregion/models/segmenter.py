@@ -29,6 +29,11 @@ class Design(NamedTuple):
     spacing: tuple[float, ...] | None  # the CNN sees images at this pixel size, if the training cases had one
     orientation: str | None
 
+    @property
+    def layout(self) -> torch.memory_format:
+        """Convolutions are quicker with the channels last."""
+        return torch.channels_last if len(self.patch) == 2 else torch.channels_last_3d
+
     def create(self, pretrained: bool | None) -> nn.Module:
         sizes = {"spatial_dims": len(self.patch), "in_channels": self.channels, "num_classes": self.classes}
         return create(self.network, pretrained=pretrained, width=self.width, img_size=self.patch, **sizes)
@@ -121,6 +126,7 @@ class Segmenter(nn.Module):
         with torch.random.fork_rng([]):  # the weights that are drawn here are replaced
             model = cls(design, design.create(False), Refiner.blank(settings["refiner"]), settings["files"])
         model.load_state_dict(tensors, assign=True)
+        model.cnn.to(memory_format=design.layout)
         return model.eval()
 
 

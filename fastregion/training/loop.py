@@ -34,9 +34,8 @@ def train_cnn(
     """Give a model whose refiner, if `gnn` is one, was trained with the CNN."""
     fabric, design = run.fabric, plan.design
     torch.manual_seed(plan.seed)
-    layout = torch.channels_last if len(design.patch) == 2 else torch.channels_last_3d
     cnn: Any = design.create(False if run.checkpoint.exists() else plan.pretrained)
-    model = Segmenter(design, cnn.to(memory_format=layout), gnn, {})
+    model = Segmenter(design, cnn.to(memory_format=design.layout), gnn, {})
     module = cnn if gnn is None else EndToEnd(cnn, gnn, ignore_index=design.classes)
     module.to(fabric.device)
     groups = [{"params": cnn.parameters(), "peak": plan.learning_rate}]
@@ -63,7 +62,7 @@ def train_cnn(
         torch.manual_seed(int(np.random.default_rng([plan.seed, step]).integers(2**62)) + fabric.global_rank)
         for group in adam.param_groups:
             group["lr"] = group["peak"] * _schedule((step + 0.5) / plan.steps)
-        loss = loss_of(images.to(fabric.device, memory_format=layout), labels.to(fabric.device))
+        loss = loss_of(images.to(fabric.device, memory_format=design.layout), labels.to(fabric.device))
         optimizer.zero_grad()
         fabric.backward(loss)
         fabric.clip_gradients(wrapped, optimizer, max_norm=MAX_GRADIENT, error_if_nonfinite=False)

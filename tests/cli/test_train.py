@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -100,6 +101,17 @@ def test_volumes_in_nnunet_folders_at_any_orientation_and_spacing(run):
     assert (
         "has 1 channels, but the model takes 2" in run("predict", "model.safetensors", "new", "-o", "o", fails=True).err
     )
+
+
+def test_a_volume_of_one_slice_and_logits_that_cannot_fit(run, monkeypatch):
+    write_cases(2, lambda stem, array: nibabel.Nifti1Image(array.T, np.eye(4)).to_filename(f"{stem}.nii"), ndim=3)
+    run(*TRAIN, "--steps", 2)
+    nibabel.load("images/case0.nii").slicer[..., 9:10].to_filename("slice.nii")
+    run("predict", "model.safetensors", "slice.nii", "-o", "labels.nii")
+    assert nibabel.load("labels.nii").shape == (64, 56, 1)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=500_000))
+    for command in TRAIN, ("predict", "model.safetensors", "images", "-o", "out"):
+        assert "logits would be (4, 20, 56, 64)" in run(*command, fails=True).err
 
 
 def test_the_stored_version_reads_a_picture_however_it_is_saved(run):

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import fastregion as fr
 
 
-@settings(max_examples=30)
 @given(seed=st.integers(0, 2**32), shape=st.lists(st.integers(1, 9), min_size=2, max_size=3), as_list=st.booleans())
 def test_against_counting_pixels(device, seed, shape, as_list):
     pred, truth = np.random.default_rng(seed).integers([[3], [4]], size=(2, 2 * np.prod(shape))).reshape(2, 2, *shape)

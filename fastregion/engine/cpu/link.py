@@ -46,7 +46,7 @@ def find_matches(rows: Rows, row: int, earlier: int, by_corners: bool, matches: 
         matches[count, 0], matches[count, 1] = index, other
         count += np.uint64(label == other_label)
         if min(end, other_end) == rows.width:
-            return np.int64(count)
+            return int(count)
         following, other_following = index + np.uint64(end <= other_end), other + np.uint64(other_end <= end)
         is_corner = by_corners & (end == other_end)  # only runs that end together leave others to meet at a corner
         matches[count, 0], matches[count, 1] = index, other_following
