@@ -14,13 +14,14 @@ import torch
 import fastregion as fr
 from bench.accuracy import cell
 from bench.studies import kept_result, make_parser, print_table, read_folders, scratch
+from fastregion.training.examples import Example
 from fastregion.training.plan import Options, make_plan
 from fastregion.training.stages import fit_refiner
 from tests.shared import FOLDER
 
 NETWORKS = {"faces": ["unet", "unet-crf", "efficientnet", "pspnet"], "brains": ["unet", "unet-crf", "unetr"]}
 SPLITS = {"faces": {"A": (15, 5), "B": (10, 3), "C": (5, 2)}, "brains": {"A": (8, 4), "B": (6, 3), "C": (4, 2)}}
-BRAINS_TO_DRAW_FROM = 12
+BRAINS_TO_DRAW_FROM, MARGIN = 12, 8
 # The left and then the right thalamus, caudate, putamen, pallidum, hippocampus, amygdala and accumbens.
 IBSR_VALUES = 10, 11, 12, 13, 17, 18, 26, 49, 50, 51, 52, 53, 54, 58
 
@@ -41,14 +42,22 @@ def convert_ibsr(root, out):
     return out
 
 
-def load(name, ibsr, folder):
+def cropped(example, classes):
+    """Keep the box around the structures, which a CPU slides over ten times as fast."""
+    window = tuple(slice(max(axis.min() - MARGIN, 0), axis.max() + MARGIN + 1) for axis in example.labels.nonzero())
+    stem = example.stem.with_name(f"cropped{example.stem.name}")
+    return Example.store(stem, example.image[(..., *window)], example.labels[window], classes, example.spacing)
+
+
+def load(name, ibsr, crops, folder):
     """Give the data, the cases to draw from, and the test cases."""
     root = convert_ibsr(ibsr, folder / "ibsr") if ibsr and name == "brains" else FOLDER / "data" / name
     parts = ("train", "test") if name == "faces" else ("",)
     data = read_folders([(root / "images" / part, root / "labels" / part) for part in parts], folder / "cases")
     if name == "faces":
         return data, *data.by_place
-    return data, data.by_place[0][:BRAINS_TO_DRAW_FROM], data.by_place[0][BRAINS_TO_DRAW_FROM:]
+    brains = [cropped(one, data.classes) if crops else one for one in data.by_place[0]]
+    return data, brains[:BRAINS_TO_DRAW_FROM], brains[BRAINS_TO_DRAW_FROM:]
 
 
 def score(model, training, validation, test, seed):
@@ -73,9 +82,9 @@ def score(model, training, validation, test, seed):
 
 
 def study(arguments, name, folder):
-    data, pool, test = load(name, arguments.ibsr, folder)
+    data, pool, test = load(name, arguments.ibsr, arguments.crop, folder)
     networks = [one for one in NETWORKS[name] if one in (arguments.networks or NETWORKS[name])]
-    title = "ibsr" if arguments.ibsr and name == "brains" else name
+    title = name if name == "faces" else ("ibsr" if arguments.ibsr else name) + "-cropped" * arguments.crop
     for split, network in product(arguments.splits, networks):
         results, (count, held_out) = [], SPLITS[name][split]
         for draw in range(arguments.draws):
@@ -100,6 +109,7 @@ def main(words=None):
     parser.add_argument(
         "--ibsr", type=Path, help="a folder of IBSR_NN_ana.nii.gz and IBSR_NN_seg_ana.nii.gz, as brains"
     )
+    parser.add_argument("--crop", action="store_true", help="cut each brain down to its structures, for a CPU")
     arguments, rows = parser.parse_args(words), []
     for name in arguments.data:
         with scratch(arguments) as folder:

@@ -43,11 +43,16 @@ class Image(NamedTuple):
     is_colour: bool = False
 
 
+def free_memory() -> int:
+    free = psutil.virtual_memory().available
+    if CGROUP_LIMIT.exists() and (limit := CGROUP_LIMIT.read_text().strip()).isdigit():
+        return min(free, int(limit))
+    return free
+
+
 def check_fits(shape: Sequence[int], dtype: DTypeLike, what: str = "its header claims") -> None:
     """Refuse what a header claims before any of it is read."""
-    needed, free = prod(map(int, shape)) * np.dtype(dtype).itemsize, psutil.virtual_memory().available
-    if CGROUP_LIMIT.exists() and (limit := CGROUP_LIMIT.read_text().strip()).isdigit():
-        free = min(free, int(limit))
+    needed, free = prod(map(int, shape)) * np.dtype(dtype).itemsize, free_memory()
     if needed > free:
         raise ValueError(
             f"{what} {tuple(map(int, shape))} values, or {needed / 1e9:,.1f} GB, but only "

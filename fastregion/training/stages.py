@@ -1,10 +1,12 @@
 """The two stages of `train`: the CNN, and then its refiner on the CNN's maps of whole cases."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+from torch import Tensor
 
+from ..io.image import free_memory
 from ..models import Segmenter
 from ..refine import Refiner
 from ..refine.cases import Lazy
@@ -14,6 +16,7 @@ from .plan import Plan
 from .run import Run
 
 MAX_REFINER_CASES = 32, 64  # training and validation; more take longer, and teach a GNN this small no more
+SHARE_OF_MEMORY = 0.25
 
 
 def train(run: Run, plan: Plan, training: list[Example], validation: list[Example]) -> Segmenter | None:
@@ -38,8 +41,16 @@ def train_first_stage(run: Run, plan: Plan, training: list[Example], validation:
 
 
 def fit_refiner(model: Segmenter, training: list[Example], validation: list[Example], **options: Any) -> Refiner:
-    def logits_of(example: Example) -> torch.Tensor:
-        return model.logits(example.image, spacing=example.spacing)
+    kept: dict[Path, Tensor] = {}  # a fit reads each case three times, and the CNN is the slow part
+    room = free_memory() * SHARE_OF_MEMORY
+
+    def logits_of(example: Example) -> Tensor:
+        if example.stem in kept:
+            return kept[example.stem]
+        logits = model.logits(example.image, spacing=example.spacing)
+        if logits.is_cpu and logits.nbytes + sum(one.nbytes for one in kept.values()) < room:
+            kept[example.stem] = logits
+        return logits
 
     def sides(examples: list[Example]) -> tuple[Any, Any]:
         return Lazy(examples, logits_of), Lazy(examples, lambda example: example.labels)
