@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -50,7 +51,6 @@ def create(
         width: The channels of a U-Net's or UNETR's finest level. They double at each coarser one.
         img_size: The volume that UNETR sees at once. It slides over larger ones.
 
-    >>> import torch
     >>> create("gnn-unet", spatial_dims=2, in_channels=3, num_classes=9)(torch.zeros(2, 3, 50, 70)).shape
     torch.Size([2, 9, 50, 70])
     """
@@ -92,7 +92,7 @@ def _unet(ndim: int, channels: int, classes: int, width: int, has_blocks: bool) 
         step.is_pad = False  # `_Padded` leaves no odd size, and padding by nothing still copies
         if has_blocks:
             setattr(unet, f"upcat_{level}", _BlockInSkip(step, own))
-    return unet
+    return _with_safe_convolutions(unet)
 
 
 def _unetr(channels: int, classes: int, width: int, img_size: int | tuple[int, ...]) -> nn.Module:
@@ -103,7 +103,7 @@ def _unetr(channels: int, classes: int, width: int, img_size: int | tuple[int, .
     unetr = need("monai.networks.nets", "models").UNETR(channels, classes, tuple(sides), width, norm_name="batch")
     for block in unetr.vit.blocks:  # never used, and a weight with no gradient stops DistributedDataParallel
         block.norm_cross_attn = block.cross_attn = nn.Identity()
-    return _Sliding(unetr, tuple(sides))
+    return _Sliding(_with_safe_convolutions(unetr), tuple(sides))
 
 
 class _BlockInSkip(nn.Module):
@@ -115,6 +115,23 @@ class _BlockInSkip(nn.Module):
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Any:
         return self.step(coarse, skip + self.block(skip))
+
+
+class _SafeConv3d(nn.Conv3d):
+    """In bfloat16 on a CPU, torch gives the weight a garbage gradient if the volume is thinner than the kernel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (input.is_cpu and min(input.shape[2:]) < max(self.kernel_size)):
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.to(self.weight.dtype))
+
+
+def _with_safe_convolutions(network: nn.Module) -> nn.Module:
+    for module in network.modules():
+        if type(module) is nn.Conv3d:
+            module.__class__ = _SafeConv3d
+    return network
 
 
 class _Padded(nn.Module):

@@ -36,6 +36,18 @@ def test_encoders_are_pretrained_by_default(name):
         models.create(name, spatial_dims=2, in_channels=3, num_classes=2)
 
 
+def test_gradients_of_the_coarsest_level_under_autocast():
+    torch.manual_seed(0)
+    network = models.create("unet", spatial_dims=3, in_channels=1, num_classes=2)
+    level, x = network.network.down_4.convs.conv_1.conv, torch.randn(8, 256, 2, 2, 2)
+    (expected,) = torch.autograd.grad(level(x).square().sum(), level.weight)
+    for _ in range(3):
+        [torch.full((2**power,), torch.nan) for power in range(8, 23)]  # what memory that is not cleared will hold
+        with torch.autocast("cpu"):
+            (gradient,) = torch.autograd.grad(level(x).square().sum(), level.weight)
+        assert (gradient - expected).norm() < 0.05 * expected.norm()
+
+
 def test_gnn_unet_has_a_block_in_each_skip():
     network = models.create("gnn-unet", spatial_dims=2, in_channels=1, num_classes=2)
     assert sum(isinstance(module, models.GNNBlock) for module in network.modules()) == 4

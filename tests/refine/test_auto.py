@@ -6,6 +6,8 @@ import torch
 from torch.nn import functional
 
 import fastregion as fr
+from fastregion.refine.auto.classifier import RULES
+from fastregion.refine.auto.selection import Trial, choose
 from tests.refine.scenes import ball, soft, stray_cases, truth, with_stray
 from tests.shared import needs_shared, real_maps
 
@@ -93,6 +95,18 @@ def test_pairs_absent_organs_and_small_lesions_survive(kind):
     assert refiner.summary["piece_limits"] == [None, 1, 2, 1, None]
     assert torch.equal(refiner(correct[12:]), truths[12:])
     assert (refiner(flawed[12:]) == truths[12:]).flatten(1).all(1).float().mean() >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("has_layout", "dice", "is_gnn"), [(True, 0.45, True), (False, 0.45, False), (False, 0.5, True)]
+)
+def test_without_a_layout_the_gnn_may_not_trade_one_class_for_another(has_layout, dice, is_gnn):
+    def trial(*dices):
+        scores = torch.tensor([[1, *dices]])
+        return Trial(fr.Scores(scores, scores, *[torch.ones(1, 3)] * 3), torch.ones(1, 3), 0, 0)
+
+    cases = [dict.fromkeys(RULES, trial(0.5, 0.5)) | {"GNN": trial(0.9, dice)}] * 3
+    assert choose(cases, 1, has_layout)[0] == ("GNN" if is_gnn else "no change")
 
 
 def test_a_faultless_cnn_is_left_alone():

@@ -68,7 +68,8 @@ def fit_auto(cases: Cases, start: dict[str, Tensor] | None, progress: bool) -> t
             for index in track(range(count), "Comparing choices", progress)
         ]
     spacing = cases[0].options["spacing"]
-    choice, results = choose(trials, 1 if spacing is None else float(np.min(spacing)))
+    pixel = 1 if spacing is None else float(np.min(spacing))
+    choice, results = choose(trials, pixel, has_layout=bool(classifier.prior.is_landmark.any()))
     classifier.choice, classifier.reliability = choice, results[choice].reliability
     if choice != GNN:
         classifier.network = None

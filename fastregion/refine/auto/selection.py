@@ -71,9 +71,13 @@ def _dice(truth: Scene, labels: Tensor) -> Tensor:
     return (2 * total(truth.volume * (labels == truth.pred), labels, truth.classes) / (before + after))[None]
 
 
+def _joined(trials: list[Trial]) -> Scores:
+    return Scores(*map(torch.cat, zip(*(trial.scores for trial in trials), strict=True)))
+
+
 def _result(trials: list[Trial]) -> Result:
-    scores, on_truth, changes, right = zip(*trials, strict=True)
-    means = Scores(*map(torch.cat, zip(*scores, strict=True))).mean()
+    _, on_truth, changes, right = zip(*trials, strict=True)
+    means = _joined(trials).mean()
     kept = float(torch.cat(on_truth).nanmean(0)[1:].nanmean())
     dice, hd, kept = (
         perfect if math.isnan(value) else value for value, perfect in ((means["dice"], 1), (means["hd"], 0), (kept, 1))
@@ -81,7 +85,7 @@ def _result(trials: list[Trial]) -> Result:
     return Result(dice, hd, kept, (sum(right) + 1) / (sum(changes) + 2))
 
 
-def choose(cases: list[dict[str, Trial]], pixel: float) -> tuple[str, dict[str, Result]]:
+def choose(cases: list[dict[str, Trial]], pixel: float, has_layout: bool) -> tuple[str, dict[str, Result]]:
     """Give the choice, and each one's result on the held-out cases."""
     held_out = {name: _result([case[name] for case in cases if GNN in case]) for name in [*RULES, GNN]}
     is_held_out = np.array([GNN in case for case in cases])
@@ -93,12 +97,21 @@ def choose(cases: list[dict[str, Trial]], pixel: float) -> tuple[str, dict[str, 
         none, result = held_out[NO_CHANGE], held_out[name]
         return result.dice >= none.dice - DICE_SLACK and result.hd <= none.hd * HD_SLACK
 
+    def harms_a_class(name: str) -> bool:
+        before, after = (_joined([case[one] for case in cases if GNN in case]) for one in (NO_CHANGE, name))
+        loses_dice = after.dice.nanmean(0) < before.dice.nanmean(0) - DICE_SLACK
+        return bool((loses_dice | (after.hd.nanmean(0) > before.hd.nanmean(0) * HD_SLACK))[1:].any())
+
     best = NO_CHANGE
     for name in filter(is_harmless, RULES):
         saved = savings(best, name)
         # Rules cannot overfit, so the training cases may speak for one that the held-out cases do not speak against.
         if saved[is_held_out].mean() >= 0 and max(saved[is_held_out].mean(), saved.mean()) > RULE_MARGIN:
             best = name
+    # Where no class has a fixed place, as in a street, the GNN can gain by trading one class for another as these few
+    # scenes favour. That does harm in other scenes.
+    if not has_layout and harms_a_class(GNN):
+        return best, held_out
     # A few cases seldom separate two good choices. The GNN, which mends more kinds of mistake, gets the benefit of one
     # standard error against a rule, and none against no change.
     saved = savings(best, GNN)
