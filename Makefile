@@ -3,6 +3,8 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LINUX := $(filter Linux,$(shell uname -s))
 
+KERNEL_TESTS := tests/engine tests/graphs tests/inputs tests/metrics tests/refine
+
 RESULT ?= build/gpu-check.json
 EXAMPLES ?= 8000
 EMULATED_EXAMPLES ?= 1000
@@ -31,15 +33,15 @@ bench: grid
 	$(BIN)/python -m bench.scaling
 
 # Random cases against the naive references, with bounds checks on. The counts are for each property.
-CAMPAIGN := $(PYTEST) --dist load --hypothesis-show-statistics tests/engine tests/graphs tests/metrics tests/refine
+CAMPAIGN := $(PYTEST) --dist load --hypothesis-show-statistics $(KERNEL_TESTS)
 campaign: .venv/dev
 	NUMBA_BOUNDSCHECK=1 FASTREGION_EXAMPLES=$(EXAMPLES) $(CAMPAIGN) -m hypothesis
 	FASTREGION_EXAMPLES=$(EMULATED_EXAMPLES) $(CAMPAIGN) -m emulated
 
 # The vector code as other x86 processors get it: with AVX2 at most, and with nothing past SSE2.
 processors: .venv/dev
-	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES= $(PYTEST)
-	NUMBA_CPU_NAME=generic $(PYTEST)
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES= $(PYTEST) $(KERNEL_TESTS)
+	NUMBA_CPU_NAME=generic $(PYTEST) $(KERNEL_TESTS)
 
 # In the Python at hand, which must already have a CUDA build of torch: nothing is downloaded.
 gpu-check:

@@ -109,7 +109,7 @@ def test_a_damaged_file(tmp_path, spoil, cause):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"format_version": "2"}, "Upgrade"), ({"format": "pt"}, "Refiner.save")]
+    ("change", "cause"), [({"format_version": "2"}, "Upgrade"), ({"format": "pt"}, "not one that fastregion wrote")]
 )
 def test_another_format(tmp_path, change, cause):
     with safe_open(VERSION_1, "pt") as file:

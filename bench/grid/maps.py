@@ -1,0 +1,64 @@
+"""Inputs of any size, from clean to pure noise. No part of the package was tuned on generated maps like these."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from tests.shared import networks, real_maps
+
+
+def smooth_logits(samples, classes, shape, cells=5, seed=0):
+    coarse = torch.randn(samples, classes, *[cells] * len(shape), generator=torch.Generator().manual_seed(seed))
+    return functional.interpolate(12 * coarse, shape, mode="bicubic" if len(shape) == 2 else "trilinear")
+
+
+def clean(samples, classes, *shape):
+    """A few dozen regions with smooth borders. No probability is subnormal, which would slow only the peers."""
+    return smooth_logits(samples, classes, shape).softmax(1).clamp_(min=1e-20)
+
+
+def noise(samples, classes, *shape):
+    return torch.randn(samples, classes, *shape, generator=torch.Generator().manual_seed(0)).softmax(1)
+
+
+@torch.no_grad()
+def untrained(samples):
+    """What a U-Net with random weights makes of faces: tens of thousands of regions in each."""
+    torch.manual_seed(0)
+    recipe = networks().RECIPES["faces_a"]
+    images = [image for _, (_, image, _) in zip(range(samples), networks().cases(recipe, "test"), strict=False)]
+    return networks().network(recipe)(torch.stack(images)).softmax(1)
+
+
+def faces(name="faces_a"):
+    return real_maps(name, 8)[0]
+
+
+def brain():
+    return real_maps("brains_c", 1)[0]
+
+
+def labels_of(probs):
+    return probs.max(1, keepdim=True).indices.to(torch.uint8 if probs.shape[1] < 256 else torch.int16)
+
+
+def body(seed, shape=(300, 512, 512), classes=117, specks=400):
+    """Give a label map like a whole-body CT's, with stray specks, and its truth. Each organ is an ellipsoid."""
+    layout, rng = np.random.default_rng(0), np.random.default_rng(seed)
+
+    def draw(labels, label, centre, radii):
+        window = tuple(
+            slice(max(int(at - r), 0), min(int(at + r) + 1, size))
+            for at, r, size in zip(centre, radii, shape, strict=True)
+        )
+        offsets = [(axis - at) / r for axis, at, r in zip(np.ogrid[window], centre, radii, strict=True)]
+        labels[window][sum(np.square(offset) for offset in offsets) < 1] = label
+
+    truth = np.zeros(shape, np.uint8)
+    for label in range(1, classes):
+        radii = np.array(shape) * layout.uniform(0.6, 1.4, 3) * 0.16 / label**0.35
+        draw(truth, label, (layout.uniform(0.15, 0.85, 3) + rng.normal(0, 0.004, 3)) * shape, radii)
+    labels = np.roll(truth, 1, 2)
+    for _ in range(specks):
+        draw(labels, rng.integers(1, classes), rng.uniform(0.05, 0.95, 3) * shape, rng.uniform(1, 4, 3))
+    return torch.from_numpy(labels)[None, None], torch.from_numpy(truth)[None, None]
