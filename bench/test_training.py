@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import fastregion as fr
+from bench.grid.maps import untrained
 from tests.shared import needs_shared, real_maps
 
 pytestmark = needs_shared
@@ -25,7 +26,7 @@ def time_steps(benchmark, model, loss_of, is_mixed):
         loss.backward()
         optimizer.step()
 
-    benchmark.pedantic(step, rounds=15, warmup_rounds=2)
+    benchmark.pedantic(step, rounds=7, warmup_rounds=1)
 
 
 @pytest.mark.parametrize("precision", ["32", "bf16"])
@@ -40,20 +41,22 @@ def test_blocks(benchmark, name, precision):
     time_steps(benchmark, network, lambda: fr.models.pixel_loss(network(images), truth), precision == "bf16")
 
 
+@pytest.mark.benchmark(group="a step on 2 faces, and what the graphs and the GNN add to it")
+def test_step(benchmark):
+    unet, images, truth = (
+        make_network("unet", 9),
+        torch.randn(2, 512, 352, 3).movedim(-1, 1),
+        real_maps("faces_a", 2)[1],
+    )
+    time_steps(benchmark, unet, lambda: fr.models.pixel_loss(unet(images), truth), False)
+
+
+@pytest.mark.benchmark(group="a step on 2 faces, and what the graphs and the GNN add to it")
 @pytest.mark.parametrize("maps", ["faces_a", "faces_patch", "untrained"])
-@pytest.mark.parametrize("way", ["alone", "auto", "paper"])
-def test_joint(benchmark, way, maps):
-    """A trained CNN's logits are added to the U-Net's, so that the regions are real ones."""
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_node_loss(benchmark, method, maps):
+    """Timed apart, since it is less than a whole step varies by."""
     probs, truth = real_maps("faces_a" if maps == "untrained" else maps, 2)
-    torch.manual_seed(0)
-    unet, logits = make_network("unet", 9), probs.log().contiguous(memory_format=torch.channels_last)
-    images = torch.nn.functional.conv2d(probs, torch.randn(3, 9, 1, 1)) + torch.randn(2, 3, *truth.shape[1:]) / 20
-    images = images.contiguous(memory_format=torch.channels_last)
-    if maps != "untrained":
-        unet.register_forward_hook(lambda module, inputs, output: logits.add(output, alpha=1e-4))
-    benchmark.group = f"a step on 2 faces, {maps}"
-    if way == "alone":
-        time_steps(benchmark, unet, lambda: fr.models.pixel_loss(unet(images), truth), False)
-    else:
-        model = fr.models.EndToEnd(unet, fr.Refiner.untrained(truth, num_classes=9, method=way))
-        time_steps(benchmark, model, lambda: model(images, truth).total, False)
+    logits = (untrained(2) if maps == "untrained" else probs).log().requires_grad_()
+    refiner = fr.Refiner.untrained(truth, num_classes=9, method=method)
+    time_steps(benchmark, refiner, lambda: refiner.loss(logits, truth), False)
