@@ -11,6 +11,7 @@ _console = Console(stderr=True)
 
 
 def track(items: Iterable[Item], description: str, show: bool = True, total: int | None = None) -> Iterable[Item]:
+    """Loop over this directly. Kept in a variable, a bar outlives an error, and can deadlock the next one."""
     return rich.progress.track(items, description, total, console=_console) if show else items
 
 

@@ -57,8 +57,8 @@ def train_cnn(
 
     steps, losses, saved_at = range(state["step"], plan.steps), [], time.monotonic()
     validations = {math.ceil(plan.steps * (part + 1) / VALIDATIONS) for part in range(VALIDATIONS)}
-    batches = track(_loader(run, plan, training, steps), "Training", run.is_first, len(steps))
-    for (images, labels), step in zip(batches, steps, strict=True):
+    batches = _loader(run, plan, training, steps)
+    for step, (images, labels) in enumerate(track(batches, "Training", run.is_first, len(steps)), steps.start):
         torch.manual_seed(int(np.random.default_rng([plan.seed, step]).integers(2**62)) + fabric.global_rank)
         for group in adam.param_groups:
             group["lr"] = group["peak"] * _schedule((step + 0.5) / plan.steps)

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -164,6 +165,7 @@ def test_bad_images_are_named_and_inputs_are_kept(run):
 def test_bad_options_leave_nothing(run, options, message):
     write_cases(2)
     assert message in run(*TRAIN, *options, fails=True).err
+    assert [thread for thread in threading.enumerate() if type(thread).__module__.startswith("rich")] == []
     assert sorted(path.name for path in Path().iterdir()) == ["images", "labels"]
 
 
