@@ -45,11 +45,9 @@ def batch_of(pred: Map, legend: Legend, device: torch.device) -> Any:
 
 def model_mender(path: Path, reading: Reading, dataset: Dataset, device: torch.device) -> Mender:
     refiner = Refiner.load(path).to(device)
-    task, stored = refiner.task, refiner.legend
-    legend = Legend(
-        reading.values or tuple(stored.get("values", range(task.classes))),
-        dict(stored.get("names", ())) or dataset.names,
-    )
+    task = refiner.task
+    stored = Legend.from_stored({"values": range(task.classes), "names": ()} | refiner.legend)
+    legend = Legend(reading.values or stored.values, stored.names or dataset.names)
     if len(legend.values) != task.classes:
         raise ValueError(f"--values lists {len(legend.values)} labels, but {path} has {task.classes} classes.")
 

@@ -15,7 +15,7 @@ from .loop import train_cnn
 from .plan import Plan
 from .run import Run
 
-MAX_REFINER_CASES = 32, 64  # training and validation; more take longer, and teach a GNN this small no more
+MAX_REFINER_CASES = 32, 64  # training and validation; each costs a pass of the CNN over a whole case
 SHARE_OF_MEMORY = 0.25
 
 

@@ -15,7 +15,7 @@ from .prior import Prior
 from .training import loss_of, weigh_targets
 
 MEMBERS = 3
-MAX_FEATURES = 200_000_000  # regions times (classes + 64), which the GNN's memory follows: about 8 GB
+MAX_FEATURES = 200_000_000  # regions times (classes + 64), which the GNN's memory follows
 NO_CHANGE, GNN = "no change", "GNN"
 SMALL = 0.25  # of the smallest true piece of the class
 
