@@ -7,6 +7,7 @@ from torch.nn import functional
 
 import fastregion as fr
 from fastregion.refine.auto.classifier import RULES
+from fastregion.refine.auto.prior import Prior
 from fastregion.refine.auto.selection import Trial, choose
 from tests.refine.scenes import ball, soft, stray_cases, truth, with_stray
 from tests.shared import needs_shared, real_maps
@@ -97,16 +98,27 @@ def test_pairs_absent_organs_and_small_lesions_survive(kind):
     assert (refiner(flawed[12:]) == truths[12:]).flatten(1).all(1).float().mean() >= 0.9
 
 
-@pytest.mark.parametrize(
-    ("has_layout", "dice", "is_gnn"), [(True, 0.45, True), (False, 0.45, False), (False, 0.5, True)]
-)
-def test_without_a_layout_the_gnn_may_not_trade_one_class_for_another(has_layout, dice, is_gnn):
-    def trial(*dices):
-        scores = torch.tensor([[1, *dices]])
-        return Trial(fr.Scores(scores, scores, *[torch.ones(1, 3)] * 3), torch.ones(1, 3), 0, 0)
+def trial(*dices):
+    scores = torch.tensor([[1, *dices]])
+    return Trial(fr.Scores(scores, scores, *[torch.ones(1, 3)] * 3), torch.ones(1, 3), 0, 0)
 
+
+def prior_with(*limits):
+    prior = Prior(3, 2)
+    prior.limit, prior.pieces = torch.tensor([0, *limits]), torch.tensor([0, *(limit or 5.5 for limit in limits)])
+    return prior
+
+
+@pytest.mark.parametrize(("limit", "dice", "is_gnn"), [(1, 0.45, True), (0, 0.45, False), (0, 0.5, True)])
+def test_without_a_layout_the_gnn_may_not_trade_one_class_for_another(limit, dice, is_gnn):
     cases = [dict.fromkeys(RULES, trial(0.5, 0.5)) | {"GNN": trial(0.9, dice)}] * 3
-    assert choose(cases, 1, has_layout)[0] == ("GNN" if is_gnn else "no change")
+    assert choose(cases, 1, prior_with(limit, limit))[0] == ("GNN" if is_gnn else "no change")
+
+
+@pytest.mark.parametrize(("limit", "dice", "is_gnn"), [(1, 0.8, False), (0, 0.8, True), (0, 0.7, False)])
+def test_the_gnn_wins_a_tie_where_rules_cannot_limit_a_class(limit, dice, is_gnn):
+    cases = [dict.fromkeys(RULES, trial(0.8, 0.8)) | {"no change": trial(0.5, 0.5), "GNN": trial(0.8, dice)}] * 3
+    assert choose(cases, 1, prior_with(1, limit))[0] == ("GNN" if is_gnn else "keep largest, fill")
 
 
 def test_a_faultless_cnn_is_left_alone():

@@ -69,7 +69,7 @@ def fit_auto(cases: Cases, start: dict[str, Tensor] | None, progress: bool) -> t
         ]
     spacing = cases[0].options["spacing"]
     pixel = 1 if spacing is None else float(np.min(spacing))
-    choice, results = choose(trials, pixel, has_layout=bool(classifier.prior.is_landmark.any()))
+    choice, results = choose(trials, pixel, classifier.prior)
     classifier.choice, classifier.reliability = choice, results[choice].reliability
     if choice != GNN:
         classifier.network = None

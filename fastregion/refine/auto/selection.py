@@ -14,6 +14,7 @@ from ..cases import Case
 from ..scene import Scene, read_scene, total
 from .classifier import GNN, NO_CHANGE, RULES, AutoClassifier
 from .decide import decide
+from .prior import Prior
 
 RULE_MARGIN, GNN_MARGIN = 0.002, 0.01  # of the cost, which a choice must save over a simpler one
 DICE_SLACK, HD_SLACK = 0.002, 1.01  # what a choice may give up of one score, against no change, for the other
@@ -85,7 +86,7 @@ def _result(trials: list[Trial]) -> Result:
     return Result(dice, hd, kept, (sum(right) + 1) / (sum(changes) + 2))
 
 
-def choose(cases: list[dict[str, Trial]], pixel: float, has_layout: bool) -> tuple[str, dict[str, Result]]:
+def choose(cases: list[dict[str, Trial]], pixel: float, prior: Prior) -> tuple[str, dict[str, Result]]:
     """Give the choice, and each one's result on the held-out cases."""
     held_out = {name: _result([case[name] for case in cases if GNN in case]) for name in [*RULES, GNN]}
     is_held_out = np.array([GNN in case for case in cases])
@@ -110,12 +111,14 @@ def choose(cases: list[dict[str, Trial]], pixel: float, has_layout: bool) -> tup
             best = name
     # Where no class has a fixed place, as in a street, the GNN can gain by trading one class for another as these few
     # scenes favour. That does harm in other scenes.
-    if not has_layout and harms_a_class(GNN):
+    if not prior.is_landmark.any() and harms_a_class(GNN):
         return best, held_out
     # A few cases seldom separate two good choices. The GNN, which mends more kinds of mistake, gets the benefit of one
     # standard error against a rule, and none against no change.
+    # Rules leave the large strays of a class with no piece limit, which few cases may not show, so there it wins a tie.
     saved = savings(best, GNN)
+    margin = GNN_MARGIN if prior.limit[prior.pieces > 0].all() else -GNN_MARGIN
     doubt = saved.std(ddof=min(len(saved) - 1, 1)) / math.sqrt(len(saved))
-    if is_harmless(GNN) and min(savings(NO_CHANGE, GNN).mean(), saved.mean() + doubt) > GNN_MARGIN:
+    if is_harmless(GNN) and savings(NO_CHANGE, GNN).mean() > GNN_MARGIN and saved.mean() + doubt > margin:
         best = GNN
     return best, held_out
