@@ -56,21 +56,37 @@ def test_nothing_is_kept_from_call_to_call(device):
         tracemalloc.stop()
 
 
-def test_first_use_under_torch_compile_with_nowhere_to_cache(tmp_path):
-    # Files where the cache folders would go block even root, whom permissions do not.
-    copy = shutil.copytree(
-        Path(fr.__file__).parent, tmp_path / "fastregion", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    (copy / "engine/cpu/__pycache__").touch()
-    (tmp_path / "blocked").touch()
+@pytest.fixture
+def engine_copy(tmp_path):
+    """The CPU engine's folder, in a copy of the package that has never run."""
+    ignored = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(fr.__file__).parent, tmp_path / "fastregion", ignore=ignored) / "engine/cpu"
+
+
+def printed_by_copy(folder, expression, cache):
     script = f"""
 import sys
 sys.meta_path = [finder for finder in sys.meta_path if "ScikitBuild" not in type(finder).__name__]
 import torch, fastregion as fr
-assert fr.__file__.startswith({str(tmp_path)!r})
-model = torch.compile(lambda ones: fr.find_regions(ones * 1, num_classes=2).area * 2, backend="eager")
-print(model(torch.ones(1, 1, 7, 7)).tolist())
+assert fr.__file__.startswith({str(folder)!r})
+ones = torch.ones(1, 1, 7, 7)
+print({expression}.tolist())
 """
-    blocked = dict.fromkeys(["XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "blocked"))
-    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | blocked, text=True)
-    assert output == "[98]\n"
+    caches = dict.fromkeys(["XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(folder / cache))
+    return subprocess.check_output([sys.executable, "-c", script], cwd=folder, env=os.environ | caches, text=True)
+
+
+def test_first_use_under_torch_compile_with_nowhere_to_cache(tmp_path, engine_copy):
+    # Files where the cache folders would go block even root, whom permissions do not.
+    (engine_copy / "__pycache__").touch()
+    (tmp_path / "blocked").touch()
+    model = 'torch.compile(lambda ones: fr.find_regions(ones * 1, num_classes=2).area * 2, backend="eager")'
+    assert printed_by_copy(tmp_path, f"{model}(ones)", "blocked") == "[98]\n"
+
+
+def test_an_upgrade_that_renames_a_type_does_not_read_the_old_cache(tmp_path, engine_copy):
+    areas = "fr.find_regions(ones, num_classes=2).area"
+    assert printed_by_copy(tmp_path, areas, "cache") == "[49]\n"
+    for path in engine_copy.glob("*.py"):
+        path.write_text(path.read_text().replace("Rows", "Lines"))
+    assert printed_by_copy(tmp_path, areas, "cache") == "[49]\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -18,14 +18,22 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 
 _HERE = Path(__file__).parent
 _SOURCES = [_HERE.parent / "contract.py", *sorted(_HERE.glob("*.py"))]
-_FINGERPRINT = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
+_FINGERPRINT = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
+
+
+class _EngineFiles(CompileResultCacheImpl):
+    """Each version of the engine has its own files.
+
+    Numba watches only a kernel's own source file, and would keep stale code when a step in another changes. It also
+    unpickles an old index before it checks it, which fails if that names a type that is gone.
+    """
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        return f"{super().get_filename_base(fullname, abiflags)}-{_FINGERPRINT}-{numba.config.BOUNDSCHECK or 0}"
 
 
 class _EngineCache(FunctionCache):
-    """Numba's own key covers one file, and would keep stale code when a step in another file changes."""
-
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        return *super()._index_key(sig, codegen), _FINGERPRINT, numba.config.BOUNDSCHECK
+    _impl_class = _EngineFiles
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs only the time to compile again
