@@ -30,6 +30,19 @@ def test_gradients_equal_those_of_plain_torch(device, threads, drawn):
     assert not found.pos.requires_grad
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_gradients_are_rounded_as_torch_rounds(device, dtype):
+    generator = torch.Generator().manual_seed(0)
+    ties = torch.arange(1, 4097) * 2.0 ** torch.randint(-36, 8, (4096,), generator=generator)
+    edges = torch.tensor([65504, 65519.9, 65520, 2**-14, 2**-25, 3e37, torch.nan])
+    wanted = torch.cat([ties, -ties * 1.0001, edges, -edges])
+    # A pixel with logit 0 has the slope 1/4, and columns of two classes make a region of each pixel.
+    logits = torch.tensor([0, 9.0], dtype=dtype, device=device).repeat(len(wanted)).view(1, 1, 1, -1).requires_grad_()
+    x = fr.find_regions(logits, logits=True, min_size=1, skip_classes=[1]).x
+    x.backward(torch.stack([torch.zeros_like(wanted), 4 * wanted], 1).to(device))
+    torch.testing.assert_close(logits.grad.flatten()[::2].cpu(), wanted.to(dtype), rtol=0, atol=0, equal_nan=True)
+
+
 @pytest.mark.parametrize("logits", [False, True])
 @pytest.mark.parametrize("shape", [(1, 3, 3, 5), (2, 1, 2, 2, 3)])
 def test_gradcheck(device, logits, shape):

@@ -2,8 +2,9 @@
 
 from .compare import compare
 from .distance_transform import distance_transform
-from .paint import paint, softmax_backward
+from .paint import paint
 from .relate import relate
+from .softmax_backward import softmax_backward
 from .touch import touch
 from .transposed import label
 

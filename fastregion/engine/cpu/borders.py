@@ -40,19 +40,16 @@ def next_inner(rows: Rows, cursors: Array, x: int, end: int, label: int) -> tupl
 
 @step
 def trace_row(
-    rows: Rows, row: int, cursors: Array, groups: Array, side: int, out: Array, sizes: Array, count: int
+    rows: Rows, row: int, z: int, y: int, cursors: Array, groups: Array, side: int, out: Array, sizes: Array, count: int
 ) -> int:
     """Add a row's pieces of border to `out`, and give the new count."""
-    plane = row // rows.height
-    sample = plane // rows.depth
-    z, y = plane - sample * rows.depth, row - plane * rows.height
     is_edge = not 0 < y < rows.height - 1 or (len(cursors) == 4 and not 0 < z < rows.depth - 1)
     if not is_edge:
         for beside in range(len(cursors)):
             cursors[beside] = rows.ptr[row + (1 if beside < 2 else rows.height) * (1 if beside & 1 else -1)]
     for index in range(rows.ptr[row], rows.ptr[row + 1]):
         run = rows.runs[index]
-        group = NO_NODE if run.label == VOID else groups[sample, run.label]
+        group = NO_NODE if run.label == VOID else groups[np.uint64(run.label)]
         if group == NO_NODE:
             continue
         start, x = run.start + 0, run.start + 1
@@ -88,10 +85,11 @@ def trace_borders(
     pred: Rows, truth: Rows, groups: Array, cursors: Array, out: Array, sizes: Array, unshared: Array
 ) -> int:
     count = 0
-    for row in range(len(pred.ptr) - 1):
+    for row, (sample, z, y) in enumerate(np.ndindex((len(groups), pred.depth, pred.height))):
         first = middle = count
         for side in range(2):
-            middle, count = count, trace_row(truth if side else pred, row, cursors, groups, side, out, sizes, count)
+            rows = truth if side else pred
+            middle, count = count, trace_row(rows, row, z, y, cursors, groups[sample], side, out, sizes, count)
         mark_shared(out, first, middle, count, unshared)
     return count
 

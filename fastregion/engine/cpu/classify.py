@@ -11,7 +11,7 @@ import numpy as np
 
 from ..contract import TOLERANCE, Layout
 from .jit import Array, step
-from .memory import BFLOAT16, FLOAT16, address_of, aligned, row_address, widen
+from .memory import address_of, aligned, is_half, row_address, widen
 from .vectors import (
     Lanes,
     bits,
@@ -83,7 +83,6 @@ def lanes_between(tile: Tile, low: int, high: int) -> Lanes:
 def stage_row(layout: Layout, address: int, tile: Tile) -> None:
     """Copy a row into `tile.staged`. One channel becomes two, and a short row is padded with its last pixel."""
     staged, width, stride = tile.staged, layout.width, layout.pixel_stride
-    is_half = layout.dtype == FLOAT16 or layout.dtype == BFLOAT16
     for channel in range(layout.channels):
         source = address + channel * layout.channel_stride
         line = (channel + tile.classes - layout.channels) * tile.pitch
@@ -91,11 +90,11 @@ def stage_row(layout: Layout, address: int, tile: Tile) -> None:
             for block in range(0, width, LANES):
                 x = min(block, width - LANES)
                 prefetch(source + x * stride + layout.row_stride)
-                if is_half:
+                if is_half(layout.dtype):
                     store(staged, line + x, widen(read(source + x * stride, np.uint16, LANES), layout.dtype))
                 else:
                     store(staged, line + x, read(source + x * stride, staged.dtype, LANES))
-        elif is_half:
+        elif is_half(layout.dtype):
             for x in range(width):
                 staged[line + x] = lane(widen(read(source + x * stride, np.uint16, 1), layout.dtype), 0)
         else:
@@ -157,13 +156,20 @@ def copy_block(source: int, class_stride: int, tile: Tile, at: int) -> tuple[Lan
 
 
 @step
+def open_row(layout: Layout, row: int, tile: Tile) -> tuple[int, int]:
+    """Give the address and class stride of a row as contiguous floats: where it lies, or else staged."""
+    size, address = tile.staged.itemsize, row_address(layout, row)
+    if layout.pixel_stride == layout.item_size == size and layout.channels > 1 and layout.width >= LANES:
+        return address, layout.channel_stride
+    stage_row(layout, address, tile)
+    return address_of(tile.staged), tile.pitch * size
+
+
+@step
 def classify_row(layout: Layout, row: int, tile: Tile) -> int:
     """Fill the tile, and give the number of stretches, or 0 if a value is invalid."""
     size, width = tile.blocks.itemsize, layout.width
-    address, class_stride = row_address(layout, row), layout.channel_stride
-    if not (layout.pixel_stride == layout.item_size == size and layout.channels > 1 and width >= LANES):
-        stage_row(layout, address, tile)
-        address, class_stride = address_of(tile.staged), tile.pitch * size
+    address, class_stride = open_row(layout, row, tile)
     x = blocks = count = 0
     label = -1
     while x < width:

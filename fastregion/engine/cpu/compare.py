@@ -5,6 +5,7 @@ import torch
 
 from ..contract import Comparison, Pixels, Spacing
 from .borders import find_borders
+from .distances import search_spacing
 from .jit import Array, kernel
 from .runs import RUN, VOID, Rows, append_run, overlap
 from .scan import scan_label_maps
@@ -39,4 +40,5 @@ def compare(pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spaci
     overlay(pred_rows, truth_rows, masked, counts)
 
     borders = find_borders(masked, truth_rows, counts, pred.tensor.ndim - 2)
-    return Comparison(*map(torch.from_numpy, (counts, *surface_distances(borders, spacing, max(pred_rows[:3])))))
+    steps = search_spacing(spacing, pred.float_dtype == torch.float64)
+    return Comparison(*map(torch.from_numpy, (counts, *surface_distances(borders, steps, max(pred_rows[:3])))))

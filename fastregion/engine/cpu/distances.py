@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..contract import Spacing
 from .forest import CHILD, EMPTY, FANOUT, GROUP, HIGH, LEAF, Box, box_at
 from .jit import Array, step
 from .vectors import Lanes, bits, convert, greatest, lane, least, load, lowest_bit, maximum, minimum, select, splat
 
 ENTRY = np.dtype([("score", np.float64), ("box", np.int64), ("other", np.int64)])
-# Two trees of at most 11 levels leave 7 boxes waiting on each; a run is halved at most 31 times.
-STACK = 192
+# Two trees of at most 8 levels leave all but one box of a group waiting on each.
+STACK = 2 * 8 * FANOUT
 PACKET = 32  # pixels that share a search: more share more of the work, but lie farther apart
 
 
@@ -38,9 +39,16 @@ def make_search(forest: Array) -> Search:
     return Search(forest, np.empty(STACK, ENTRY), np.empty(STACK, ENTRY))
 
 
+def search_spacing(spacing: Spacing, is_double: bool) -> Array:
+    """Searches work in the dtype of their spacing. Single precision is quicker, if the squares stay in its range."""
+    is_in_range = ((spacing > 1e-9) & (spacing < 1e9)).all()
+    return spacing.astype(np.float32) if is_in_range and not is_double else spacing
+
+
 @step
 def squared(z: Lanes, y: Lanes, x: Lanes, steps: Steps) -> Lanes:
-    z, y, x = convert(z, np.float64) * steps.z, convert(y, np.float64) * steps.y, convert(x, np.float64) * steps.x
+    real = type(steps.x)
+    z, y, x = convert(z, real) * steps.z, convert(y, real) * steps.y, convert(x, real) * steps.x
     return z * z + y * y + x * x
 
 
@@ -121,12 +129,9 @@ def holds_only_runs(forest: Array, box: int) -> bool:
 
 
 @step
-def run_within(forest: Array, box: int, child: int) -> Box:
-    """Give one of the FANOUT runs of a box that holds only runs. Where it has fewer, some come twice."""
-    if forest[box + CHILD] == LEAF:
-        return box_at(forest, box)
-    group = forest[box + CHILD] * GROUP
-    return box_at(forest, group + (child if forest[group + CHILD + child] == LEAF else 0))
+def runs_within(forest: Array, box: int) -> tuple[int, int]:
+    """Give the first of the FANOUT runs of a box that holds only runs, and the stride to the next."""
+    return (box, 0) if forest[box + CHILD] == LEAF else (forest[box + CHILD] * GROUP, 1)
 
 
 @step
@@ -139,17 +144,25 @@ def extreme_of_runs(forest: Array, one: int, other: int, steps: Steps, farthest:
     """Score every pair of runs of two boxes, which is quicker than choosing among so few."""
     is_lone_run = forest[one + CHILD] == LEAF  # then `one` is a root, in a group of roots
     group = one - one % GROUP if is_lone_run else forest[one + CHILD] * GROUP
-    scores = splat(np.inf, np.float64, FANOUT)
+    # The farthest pair swaps the ends of the runs, as `spans` does.
+    left, right = (HIGH + 2 * FANOUT, 2 * FANOUT) if farthest else (2 * FANOUT, HIGH + 2 * FANOUT)
+    z, y = load(forest, group, FANOUT), load(forest, group + FANOUT, FANOUT)
+    lefts, rights = load(forest, group + left, FANOUT), load(forest, group + right, FANOUT)
+    first, stride = runs_within(forest, other)
+    sign, scores = -1.0 if farthest else 1.0, splat(np.inf, type(steps.x), FANOUT)
     for child in range(FANOUT):
-        scores = minimum(scores, score_pairs(forest, group, run_within(forest, other, child), steps, farthest))
-    return float(lane(scores, one - group) if is_lone_run else least(without_empty(forest, group, scores)))
+        run = forest[np.uint64(first + child * stride) :]
+        x = maximum(maximum(lefts - run[np.uint64(right)], run[np.uint64(left)] - rights), 0)
+        scores = minimum(scores, sign * squared(z - run[0], y - run[FANOUT], x, steps))
+    return float(lane(scores, one - group) if is_lone_run else least(scores))
 
 
 @step
 def extreme_distance(search: Search, one: int, other: int, steps: Steps, farthest: bool) -> float:
     """Give the squared distance of the nearest, or the farthest, pair of pixels of two regions."""
     forest, stack = search.forest, search.stack
-    floor = -np.inf if farthest else min(steps.z, steps.y, steps.x) ** 2  # regions that touch come no nearer
+    shortest = min(steps.z, steps.y, steps.x)
+    floor = -np.inf if farthest else shortest * shortest  # regions that touch come no nearer
     best = np.inf
     top = push(stack, 0, -np.inf, one, other)
     while top and best > floor:
@@ -208,7 +221,7 @@ def nearest_runs(search: Search, root: int, z: Lanes, y: Lanes, x: Lanes, steps:
     """Give the squared distances from a packet of pixels to a region. Neighbours open the same boxes."""
     forest, stack = search.forest, search.stack
     around = Box(least(z) + 0, least(y) + 0, least(x) + 0, greatest(z) + 0, greatest(y) + 0, greatest(x) + 0)
-    best, worst, top = splat(np.inf, np.float64, PACKET), np.inf, push(stack, 0, 0.0, root, root)
+    best, worst, top = splat(np.inf, type(steps.x), PACKET), np.inf, push(stack, 0, 0.0, root, root)
     while top and worst > 0:
         top -= 1
         at = stack[top].box
@@ -219,8 +232,9 @@ def nearest_runs(search: Search, root: int, z: Lanes, y: Lanes, x: Lanes, steps:
             scores = without_empty(forest, group, gaps(forest, group, around, steps))
             top = push_children(stack, top, group, scores, worst, root)
             continue
+        first, stride = runs_within(forest, at)
         for child in range(FANOUT):
-            run = run_within(forest, at, child)
+            run = box_at(forest, first + child * stride)
             along = maximum(maximum(run.low_x - x, x - run.high_x), 0)
             best = minimum(best, squared(z - run.low_z, y - run.low_y, along, steps))
         worst = greatest(best)

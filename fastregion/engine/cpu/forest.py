@@ -1,8 +1,8 @@
 """A tree of boxes over the runs of each region.
 
 A run is a box one pixel thick, and the gap or span between two such boxes is the exact least or greatest distance
-between their pixels. Eight consecutive boxes make a group, whose own box lies one level up, so one vector measures all
-the children of a box. Box number `n` is the root of region `n`.
+between their pixels. Sixteen consecutive boxes make a group, whose own box lies one level up, so one vector measures
+all the children of a box. Box number `n` is the root of region `n`.
 """
 
 from collections.abc import Callable
@@ -13,9 +13,10 @@ import numpy as np
 from ..contract import NO_NODE
 from .jit import Array, kernel, step
 from .runs import Rows
-from .vectors import greatest, lane_numbers, least, load, select, store
+from .vectors import Lanes, greatest, lane_numbers, least, load, select, store
 
-FANOUT = 8
+FANOUT_BITS = 4  # a wider group measures more boxes in vain, and leaves fewer branches to mispredict
+FANOUT = 1 << FANOUT_BITS
 # A group is seven vectors: the low z, y and x of its boxes, their high z, y and x, and the groups of their children.
 LOW, HIGH, CHILD, GROUP = 0, 3 * FANOUT, 6 * FANOUT, 7 * FANOUT
 LEAF, EMPTY = -1, -2
@@ -34,7 +35,7 @@ class Box(NamedTuple):
 
 @step
 def position(box: int) -> int:
-    return (box >> 3) * GROUP + (box & 7)
+    return (box >> FANOUT_BITS) * GROUP + (box & FANOUT - 1)
 
 
 @step
@@ -51,7 +52,7 @@ def box_at(forest: Array, at: int) -> Box:
 
 @step
 def groups_for(boxes: int) -> int:
-    return (boxes + FANOUT - 1) >> 3
+    return (boxes + FANOUT - 1) >> FANOUT_BITS
 
 
 @kernel
@@ -91,11 +92,19 @@ def add_rows(rows: Rows, next_leaf: Array, forest: Array) -> None:
             z, y = (z + 1) % rows.depth, 0
 
 
+@step
+def fill_up(forest: Array, at: int, used: Lanes) -> Lanes:
+    """Let the empty boxes of a group repeat its first, so that they change no extreme."""
+    corners = select(used, load(forest, at, FANOUT), forest[at])
+    store(forest, at, corners)
+    return corners
+
+
 @kernel
 def add_branches(sizes: Array, first_leaf: Array, forest: Array) -> None:
     for region in range(len(sizes)):
         boxes = sizes[region]
-        level = first_leaf[region] >> 3
+        level = first_leaf[region] >> FANOUT_BITS
         while boxes > 1:
             groups = groups_for(boxes)
             for index in range(groups):
@@ -104,8 +113,8 @@ def add_branches(sizes: Array, first_leaf: Array, forest: Array) -> None:
                 store(forest, group + CHILD, select(used, load(forest, group + CHILD, FANOUT), EMPTY))
                 at = position((level + groups) * FANOUT + index if groups > 1 else region)
                 for axis in range(0, HIGH, FANOUT):
-                    forest[at + axis] = least(select(used, load(forest, group + axis, FANOUT), 2**31 - 1))
-                    forest[at + HIGH + axis] = greatest(select(used, load(forest, group + HIGH + axis, FANOUT), 0))
+                    forest[at + axis] = least(fill_up(forest, group + axis, used))
+                    forest[at + HIGH + axis] = greatest(fill_up(forest, group + HIGH + axis, used))
                 forest[at + CHILD] = level + index
             level, boxes = level + groups, groups
 

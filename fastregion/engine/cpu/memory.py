@@ -10,7 +10,7 @@ import torch
 
 from ..contract import DTYPES, Layout
 from .jit import Array, step
-from .vectors import Lanes, convert, lane, read, reinterpret, select
+from .vectors import Lanes, convert, lane, minimum, read, reinterpret, select
 
 FLOAT32, FLOAT64, FLOAT16, BFLOAT16, BOOL, UINT8, INT8, UINT16, INT16, UINT32, INT32 = (
     DTYPES.index(getattr(torch, name))
@@ -45,6 +45,26 @@ def widen(halves: Lanes, dtype: int) -> Lanes:
 
 
 @step
+def narrow(values: Lanes, dtype: int) -> Lanes:
+    """The reverse of `widen`. It rounds to the nearest value, and on a tie to the even one."""
+    word = reinterpret(convert(values, np.float32), np.int32)
+    magnitude = word & 0x7FFFFFFF
+    if dtype == BFLOAT16:
+        rounded = (magnitude + 0x7FFF + (magnitude >> 16 & 1)) >> 16
+    else:
+        normal = minimum((magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13, 0x7C00)
+        # The last bit of 0.5 in float32 is worth as much as that of a subnormal, so the sum does the rounding.
+        subnormal = reinterpret(reinterpret(magnitude, np.float32) + 0.5, np.int32) & 0x7FF
+        rounded = select(magnitude < 113 << 23, subnormal, normal)
+    return convert(select(magnitude > 0x7F800000, 0x7FFF, rounded) | (word >> 16 & 0x8000), np.uint16)
+
+
+@step
+def is_half(dtype: int) -> bool:
+    return bool((dtype == FLOAT16) | (dtype == BFLOAT16))
+
+
+@step
 def read_number(address: int, dtype: int) -> float:
     value: float
     if dtype == UINT8:
@@ -55,7 +75,7 @@ def read_number(address: int, dtype: int) -> float:
         value = read(address, np.float32) * 1.0
     elif dtype == FLOAT64:
         value = read(address, np.float64)
-    elif dtype in (FLOAT16, BFLOAT16):
+    elif is_half(dtype):
         value = lane(widen(read(address, np.uint16, 1), dtype), 0) * 1.0
     elif dtype == BOOL:
         value = 1.0 if read(address, np.uint8) else 0.0

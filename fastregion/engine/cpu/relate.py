@@ -12,7 +12,7 @@ import torch
 
 from ..contract import EdgeRules, Edges, Nodes, Runs, Spacing
 from . import threads
-from .distances import Search, Steps, directed_hausdorff, extreme_distance, make_search
+from .distances import Search, Steps, directed_hausdorff, extreme_distance, make_search, search_spacing
 from .forest import add_rows, grow_forest, position
 from .jit import Array, kernel, step
 from .pairs import all_pairs, pairs_within
@@ -107,8 +107,10 @@ def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edge
         forest = grow_forest(rows.runs, len(sample), partial(add_rows, rows))
         turns = len(threads.split(len(exact), len(exact) * WORK_PER_PAIR + len(runs.table) * WORK_PER_RUN))
 
+        steps = search_spacing(spacing, nodes.mean.dtype == torch.float64 or rules.radius != math.inf)
+
         def measure(turn: int) -> None:
-            job = make_search(forest), pairs, sample, spacing, rules.scale, exact, turn, turns
+            job = make_search(forest), pairs, sample, steps, rules.scale, exact, turn, turns
             measure_extremes(*job, first_pair, 2 if rules.relation == "minmax" else 1)
             if rules.relation == "hausdorff":
                 measure_hausdorff(*job)

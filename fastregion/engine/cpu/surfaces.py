@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from ..contract import Spacing
 from . import threads
 from .borders import Borders
 from .distances import PACKET, Search, Steps, make_search, nearest_runs
@@ -86,7 +85,7 @@ def measure_pieces(
                 measure_packet(search, position(group ^ 1), packet, slot + 1, Steps(own[0], own[1], own[2]), out, first)
 
 
-def surface_distances(borders: Borders, spacing: Spacing, longest_axis: int) -> tuple[Array, Array]:
+def surface_distances(borders: Borders, spacing: Array, longest_axis: int) -> tuple[Array, Array]:
     """Give the `ptr` and the `distances` of a `Comparison`."""
     pieces, sizes, unshared = borders
     order = np.empty(len(pieces), np.int64)
@@ -94,16 +93,16 @@ def surface_distances(borders: Borders, spacing: Spacing, longest_axis: int) -> 
     order.sort()
     order &= (1 << INDEX_BITS) - 1
     forest = grow_forest(pieces, len(sizes), partial(add_pieces, pieces, order))
-    ptr = np.concatenate([[0], sizes.cumsum()])
-    starts, distances = ptr[1:] - unshared, np.zeros(ptr[-1])
-    turns = len(threads.split(len(distances), int(unshared.sum()) * WORK_PER_PIXEL))
+    starts, squares = unshared.cumsum() - unshared, np.empty(unshared.sum(), spacing.dtype)
+    turns = len(threads.split(len(squares), len(squares) * WORK_PER_PIXEL))
 
     def measure(turn: int) -> None:
         room = np.zeros_like(sizes), np.zeros((len(sizes), 3 * PACKET), np.int32)
-        measure_pieces(make_search(forest), borders, order, spacing, starts, *room, distances, turn, turns)
+        measure_pieces(make_search(forest), borders, order, spacing, starts, *room, squares, turn, turns)
 
     threads.each(measure, range(turns))
-    for group in unshared.nonzero()[0].tolist():
-        measured = distances[starts[group] : ptr[group + 1]]
-        np.sqrt(measured, out=measured).sort()
+    ptr = np.concatenate([[0], sizes.cumsum()])
+    distances = np.zeros(ptr[-1])
+    for start, count, end in np.stack([starts, unshared, ptr[1:]], 1)[unshared > 0].tolist():
+        np.sqrt(np.sort(squares[start : start + count]), out=distances[end - count : end], dtype=np.float64)
     return ptr, distances

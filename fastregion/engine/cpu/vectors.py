@@ -1,7 +1,7 @@
 """Short vectors for kernels, as portable LLVM IR: LLVM picks the instructions for the processor at hand.
 
-Vectors take `+ - * /`, comparisons (which give masks), and `& | <<` on their bits. A number beside a vector stands for
-a vector full of it.
+Vectors take `+ - * /`, comparisons (which give masks), and `& | << >>` on their bits. A number beside a vector stands
+for a vector full of it.
 """
 
 import operator
@@ -195,9 +195,13 @@ def lowest_bit(code: _Emitter, word: Value) -> Any:
 
 @_primitive(_like)
 def convert(code: _Emitter, vector: Value, dtype: Value) -> Any:
-    """Turn integers into floats, or unsigned integers into wider ones."""
-    is_float = isinstance(code.result.element, types.Float)
-    return (code.builder.sitofp if is_float else code.builder.zext)(vector[0], code.llvm(code.result))
+    """Turn integers into floats, unsigned integers into wider ones, or any numbers into narrower ones of their kind."""
+    old, new, builder = vector[1].element, code.result.element, code.builder
+    if isinstance(new, types.Float):
+        cast = builder.fptrunc if isinstance(old, types.Float) else builder.sitofp
+    else:
+        cast = builder.zext if new.bitwidth > old.bitwidth else builder.trunc
+    return cast(vector[0], code.llvm(code.result))
 
 
 @_primitive(_like)
@@ -226,6 +230,7 @@ def _define_operator(function: Any, name: str, gives_mask: bool) -> None:
 for _name in "add", "sub", "mul", "and_", "or_":
     _define_operator(getattr(operator, _name), _name, gives_mask=False)
 _define_operator(operator.truediv, "div", gives_mask=False)
+_define_operator(operator.rshift, "lshr", gives_mask=False)
 _define_operator(operator.lshift, "shl", gives_mask=False)
 for _name, _symbol in ("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="), ("ne", "!="):
     _define_operator(getattr(operator, _name), _symbol, gives_mask=True)
