@@ -1,9 +1,12 @@
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 import torch
 
 import fastregion as fr
-from tests.examples import assert_same_graphs, check_regions, smooth_logits
+from tests.examples import FLOATS, assert_same_graphs, check_regions, smooth_logits
 
 PROBS = smooth_logits(0, 2, 3, (6, 9, 44)).softmax(1)
 
@@ -23,6 +26,17 @@ def test_any_strides(device, view):
     batch = PROBS.to(device, copy=True)
     check_regions(view(batch), min_size=4)
     assert torch.equal(batch.cpu(), PROBS)
+
+
+@pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("channels", "width"), [(4, 19), (9, 16), (9, 37), (16, 16), (17, 32), (35, 21)])
+def test_channels_last_up_to_the_end_of_readable_memory(dtype, channels, width):
+    logits, size = smooth_logits(0, 1, channels, (3, width)).to(dtype), 16 * mmap.PAGESIZE
+    memory = torch.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), dtype=torch.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.data_ptr() + size), mmap.PAGESIZE, 0) == 0
+    batch = memory[size - logits.nbytes : size].view(dtype).view(1, 3, width, channels).movedim(-1, 1).copy_(logits)
+    check_regions(batch, logits=True, min_size=1)
 
 
 @pytest.mark.parametrize("axes", [(), (0,), (1,), (2, 3), (4,), (0, 1, 2, 3, 4)])

@@ -5,13 +5,11 @@ registers. The same pass checks the values. Most blocks lie inside a region, whi
 proves: they need no comparisons, and are added onto the block before, so that pooling has little left to visit.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..contract import TOLERANCE, Layout
-from .jit import Array, step
-from .memory import address_of, aligned, is_half, row_address, widen
+from .jit import step
+from .tile import HALF, LANES, Tile, open_row, origin_of
 from .vectors import (
     Lanes,
     bits,
@@ -29,83 +27,9 @@ from .vectors import (
     store,
 )
 
-LANES = 16  # a cache line of float32
-HALF = LANES // 2
 ALL = (1 << LANES) - 1
-# Bytes to prefetch in each class, and in all together: more hides more latency, but crowds the second-level cache.
-AHEAD, ALL_AHEAD = 3072, 200_000
 SURE = 0.5 + 1.5 * TOLERANCE  # in a valid pixel, a class above this is the most probable
 MAX_ADDS = 32  # blocks summed in the tile's own precision before the sum goes into float64
-_WINDOW = np.repeat([0, -1, 0], LANES)
-_WINDOWS: dict[type, Array] = {
-    np.float32: _WINDOW.astype(np.int32).view(np.float32),
-    np.float64: _WINDOW.view(np.float64),
-}
-
-
-class Tile(NamedTuple):
-    """One thread's room for one row."""
-
-    classes: int
-    pitch: int  # values from one class to the next in `staged`
-    ahead: int
-    logits: bool
-    merges: bool  # whether blocks inside a stretch may be added up
-    staged: Array  # the row as contiguous floats, if it does not lie that way
-    blocks: Array  # (blocks, classes, LANES) probabilities
-    firsts: Array  # the first pixel that each block stands for, and then the width
-    starts: Array  # the same for each stretch
-    labels: Array  # the class of each stretch
-    partial_sums: Array  # (classes, HALF), zero between runs
-    window: Array  # LANES each of clear, set and clear bits, to cut masks from
-
-
-def make_tile(layout: Layout, logits: bool, merges: bool) -> Tile:
-    classes, pitch = max(layout.channels, 2), -(-layout.width // LANES) * LANES
-    size, dtype = classes * pitch, np.float64 if layout.item_size == 8 else np.float32
-    room, (firsts, starts, labels) = aligned(2 * size + classes * HALF, dtype), np.empty((3, pitch + 1), np.int64)
-    arrays = room[:size], room[size : 2 * size], firsts, starts, labels, room[2 * size :], _WINDOWS[dtype]
-    return Tile(classes, pitch, min(AHEAD, ALL_AHEAD // classes), logits, merges and not logits, *arrays)
-
-
-@step
-def origin_of(first: int, width: int) -> int:
-    """Give the pixel in a block's lane 0. The last block of a row reaches back over the one before."""
-    return max(min(first, width - LANES), 0)
-
-
-@step
-def lanes_between(tile: Tile, low: int, high: int) -> Lanes:
-    return load(tile.window, LANES - low, LANES) & load(tile.window, 2 * LANES - min(high, LANES), LANES)
-
-
-@step
-def stage_row(layout: Layout, address: int, tile: Tile) -> None:
-    """Copy a row into `tile.staged`. One channel becomes two, and a short row is padded with its last pixel."""
-    staged, width, stride = tile.staged, layout.width, layout.pixel_stride
-    for channel in range(layout.channels):
-        source = address + channel * layout.channel_stride
-        line = (channel + tile.classes - layout.channels) * tile.pitch
-        if stride == layout.item_size and width >= LANES:
-            for block in range(0, width, LANES):
-                x = min(block, width - LANES)
-                prefetch(source + x * stride + layout.row_stride)
-                if is_half(layout.dtype):
-                    store(staged, line + x, widen(read(source + x * stride, np.uint16, LANES), layout.dtype))
-                else:
-                    store(staged, line + x, read(source + x * stride, staged.dtype, LANES))
-        elif is_half(layout.dtype):
-            for x in range(width):
-                staged[line + x] = lane(widen(read(source + x * stride, np.uint16, 1), layout.dtype), 0)
-        else:
-            for x in range(width):
-                store(staged, line + x, read(source + x * stride, staged.dtype, 1))
-        for x in range(width, LANES):
-            staged[line + x] = staged[line + width - 1]
-    if layout.channels == 1:
-        for x in range(0, width, LANES):
-            second = load(staged, tile.pitch + x, LANES)
-            store(staged, x, splat(0, staged.dtype, LANES) if tile.logits else 1 - second)
 
 
 @step
@@ -153,16 +77,6 @@ def copy_block(source: int, class_stride: int, tile: Tile, at: int) -> tuple[Lan
     for label in range(tile.classes):
         store(blocks, at + label * LANES, load(blocks, at + label * LANES, LANES) * share)
     return winner, bits(total >= 1) == ALL  # false for NaN, which an infinite best value gives too
-
-
-@step
-def open_row(layout: Layout, row: int, tile: Tile) -> tuple[int, int]:
-    """Give the address and class stride of a row as contiguous floats: where it lies, or else staged."""
-    size, address = tile.staged.itemsize, row_address(layout, row)
-    if layout.pixel_stride == layout.item_size == size and layout.channels > 1 and layout.width >= LANES:
-        return address, layout.channel_stride
-    stage_row(layout, address, tile)
-    return address_of(tile.staged), tile.pitch * size
 
 
 @step

@@ -18,13 +18,13 @@ from ..contract import (
     check_node_count,
 )
 from . import threads
-from .classify import make_tile
 from .jit import Array, kernel
 from .link import number_nodes
 from .median import median_filter
 from .pool import pool_nodes
 from .runs import VOID, Rows, as_runs, overlap
 from .scan import Scan, scan_batch, scan_label_maps, split_rows
+from .tile import make_tile
 
 
 @kernel

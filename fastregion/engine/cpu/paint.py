@@ -6,9 +6,9 @@ from torch import Tensor
 
 from ..contract import NO_NODE, Runs
 from . import threads
-from .classify import LANES
 from .jit import Array, kernel, step
 from .runs import Rows, as_rows
+from .tile import LANES
 from .vectors import splat, store
 
 _WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ..contract import NO_NODE, Layout
-from .classify import HALF, LANES, MAX_ADDS, Tile, classify_row, lanes_between, origin_of
+from .classify import MAX_ADDS, classify_row
 from .jit import Array, kernel, step
 from .runs import Rows
+from .tile import HALF, LANES, Tile, lanes_between, origin_of
 from .vectors import fold, load, splat, store, total
 
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from ..contract import MAX_RUNS, InvalidPixelsError, Layout, TooManyRunsError
 from . import threads
-from .classify import Tile, classify_row, make_tile
+from .classify import classify_row
 from .jit import Array, kernel, step
 from .link import PATCH, link_row, link_seam, open_patches, room_for_matches
 from .memory import row_address
 from .pool import pool_row
 from .runs import INVALID, RUN, Rows, append_run, find_changes, read_label, set_run
+from .tile import Tile, make_tile
 
 FIRST_RUNS_PER_ROW = 12  # more saves growing the table, and reserves memory that clean maps never touch
 # Sums are kept for one patch in this many pixels. A noisier slab is mostly specks that get no node, so a second read

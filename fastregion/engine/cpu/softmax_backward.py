@@ -9,11 +9,11 @@ from torch import Tensor
 
 from ..contract import NO_NODE, Layout, Pixels, Runs
 from . import threads
-from .classify import LANES, Tile, make_tile, open_row, origin_of
 from .jit import Array, kernel, step
 from .memory import address_of, aligned, is_half, narrow
 from .runs import Rows, as_rows
 from .scan import split_rows
+from .tile import LANES, Tile, make_tile, open_row, origin_of
 from .vectors import Lanes, exp, lane_numbers, load, maximum, prefetch, read, select, splat, store
 
 

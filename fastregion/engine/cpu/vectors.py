@@ -64,8 +64,8 @@ class _Emitter:
         first = self.builder.insert_element(empty, self.context.cast(self.builder, *value, vector.element), _INT32(0))
         return self.shuffle(first, [0] * vector.lanes)
 
-    def shuffle(self, vector: Any, order: list[int]) -> Any:
-        return self.builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(order))(order))
+    def shuffle(self, vector: Any, order: list[int], second: Any = None) -> Any:
+        return self.builder.shuffle_vector(vector, second or vector, ir.VectorType(_INT32, len(order))(order))
 
     def pointer(self, array: Value, index: Value, vector: Vector) -> Any:
         fields = self.context.make_array(array[1])(self.context, self.builder, array[0])
@@ -125,6 +125,21 @@ def load(code: _Emitter, array: Value, index: Value, lanes: Value) -> Any:
 @_primitive(lambda array, index, vector: types.none)
 def store(code: _Emitter, array: Value, index: Value, vector: Value) -> Any:
     code.builder.store(vector[0], code.pointer(array, index, vector[1]), align=1)
+    return code.context.get_dummy_value()
+
+
+@_primitive(lambda array, lanes: types.none)
+def transpose(code: _Emitter, array: Value, lanes: Value) -> Any:
+    """Transpose the square of so many vectors at the start of an array."""
+    count = lanes[1].literal_value
+    half, vector = count // 2, Vector(array[1].dtype, count)
+    pointers = [code.pointer(array, (_INT64(row * count), types.int64), vector) for row in range(count)]
+    rows = [code.builder.load(pointer, align=1) for pointer in pointers]
+    zips = [[first + at // 2 + at % 2 * count for at in range(count)] for first in (0, half)]
+    for _ in range(half.bit_length()):  # each round of zipping moves one bit from a value's row to its lane
+        rows = [code.shuffle(rows[row], order, rows[row + half]) for row in range(half) for order in zips]
+    for row, pointer in zip(rows, pointers, strict=True):
+        code.builder.store(row, pointer, align=1)
     return code.context.get_dummy_value()
 
 
