@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .scene import Scene
+from .scene import Scene, total
 
 
 def find_pieces(scene: Scene, labels: Tensor) -> Tensor:
@@ -38,13 +38,22 @@ def fill_from_neighbours(
 
     With `frame`, background lies beyond the edge. A node with no way to a kept one becomes background.
     """
-    is_frame = scene.source == scene.target
-    while dropped.any():
-        borders = scene.border * (~dropped[scene.target] | (is_frame & frame))
-        scores = scene.borders_by_class(labels[scene.target].masked_fill(is_frame, 0), borders)
-        best, winner = (scores if odds is None else scores * odds).max(1)
-        is_filled = dropped & (best > 0)
-        if not is_filled.any():
-            return labels.masked_fill(dropped, 0)
-        labels, dropped = torch.where(is_filled, winner, labels), dropped & ~is_filled
+    labels, is_waiting, left = labels.masked_fill(dropped, 0), dropped.clone(), int(dropped.sum())
+    if not left:
+        return labels
+    is_open = ~dropped.take(scene.target) | (scene.source == scene.target) & frame  # the node's own 0 is the frame's
+    edges = (dropped.take(scene.source) & is_open).nonzero()[:, 0]
+    takers, givers = scene.source.take(edges), scene.target.take(edges)
+    while len(edges):
+        filled, rows = takers.unique(return_inverse=True)
+        cells = rows * scene.classes + labels.take(givers)
+        scores = total(scene.border.take(edges), cells, len(filled) * scene.classes).view(-1, scene.classes)
+        labels[filled] = (scores if odds is None else scores * odds[filled]).max(1).indices
+        if not (left := left - len(filled)):
+            break
+        # The next round can reach only the neighbours of this one, so each edge is visited once.
+        is_waiting[filled] = False
+        edges = scene.edges_from(filled)
+        edges = edges[is_waiting.take(scene.target.take(edges))]
+        takers, givers = scene.target.take(edges), scene.source.take(edges)
     return labels

@@ -41,6 +41,12 @@ class Scene(NamedTuple):
         """Number each pair of a sample and a class."""
         return self.sample * self.classes + labels
 
+    def edges_from(self, nodes: Tensor) -> Tensor:
+        """Give the positions of these nodes' edges."""
+        first, last = (torch.searchsorted(self.source, nodes, side=side) for side in ("left", "right"))
+        shifts = (last - (last - first).cumsum(0)).repeat_interleave(last - first)
+        return shifts + torch.arange(len(shifts), device=nodes.device)
+
     def borders_by_class(self, target_labels: Tensor, borders: Tensor) -> Tensor:
         """Sum (E,) borders into (N, C), by source and by the (E,) class of the target."""
         return total(borders, self.source * self.classes + target_labels, self.x.numel()).view(self.x.shape)

@@ -130,8 +130,10 @@ def holds_only_runs(forest: Array, box: int) -> bool:
 
 @step
 def runs_within(forest: Array, box: int) -> tuple[int, int]:
-    """Give the first of the FANOUT runs of a box that holds only runs, and the stride to the next."""
-    return (box, 0) if forest[box + CHILD] == LEAF else (forest[box + CHILD] * GROUP, 1)
+    """Give the range of the runs of a box that holds only runs."""
+    if forest[box + CHILD] == LEAF:
+        return box, box + 1
+    return forest[box + CHILD] * GROUP, forest[box + CHILD] * GROUP + FANOUT
 
 
 @step
@@ -148,10 +150,10 @@ def extreme_of_runs(forest: Array, one: int, other: int, steps: Steps, farthest:
     left, right = (HIGH + 2 * FANOUT, 2 * FANOUT) if farthest else (2 * FANOUT, HIGH + 2 * FANOUT)
     z, y = load(forest, group, FANOUT), load(forest, group + FANOUT, FANOUT)
     lefts, rights = load(forest, group + left, FANOUT), load(forest, group + right, FANOUT)
-    first, stride = runs_within(forest, other)
+    first, last = runs_within(forest, other)
     sign, scores = -1.0 if farthest else 1.0, splat(np.inf, type(steps.x), FANOUT)
-    for child in range(FANOUT):
-        run = forest[np.uint64(first + child * stride) :]
+    for at in range(first, last):
+        run = forest[np.uint64(at) :]
         x = maximum(maximum(lefts - run[np.uint64(right)], run[np.uint64(left)] - rights), 0)
         scores = minimum(scores, sign * squared(z - run[0], y - run[FANOUT], x, steps))
     return float(lane(scores, one - group) if is_lone_run else least(scores))
@@ -232,9 +234,9 @@ def nearest_runs(search: Search, root: int, z: Lanes, y: Lanes, x: Lanes, steps:
             scores = without_empty(forest, group, gaps(forest, group, around, steps))
             top = push_children(stack, top, group, scores, worst, root)
             continue
-        first, stride = runs_within(forest, at)
-        for child in range(FANOUT):
-            run = box_at(forest, first + child * stride)
+        first, last = runs_within(forest, at)
+        for leaf in range(first, last):
+            run = box_at(forest, leaf)
             along = maximum(maximum(run.low_x - x, x - run.high_x), 0)
             best = minimum(best, squared(z - run.low_z, y - run.low_y, along, steps))
         worst = greatest(best)

@@ -77,15 +77,24 @@ def measure_hausdorff(
 
 
 @kernel
-def find_long(relations: Array, length: float, found: Array) -> int:
+def find_short(relations: Array, length: float, is_short: Array, doubtful: Array) -> int:
+    """Mark the relations whose norm is below a length. List those so near it that rounding decides, and count them."""
     count = 0
     for pair in range(len(relations)):
         square = 0.0
         for column in range(relations.shape[1]):
             square += relations[pair, column] ** 2
-        found[count] = pair
-        count += square >= length * length
+        is_short[pair], doubtful[count] = square < length * length, pair
+        count += (length / MARGIN) ** 2 <= square <= (length * MARGIN) ** 2
     return count
+
+
+def _is_within(exact: Array, rounded: Array, radius: float) -> Array:
+    is_short, doubtful = np.empty(len(exact), np.bool_), np.empty(len(exact), np.int64)
+    doubtful = doubtful[: find_short(exact, radius, is_short, doubtful)]
+    norms = [torch.from_numpy(one.take(doubtful, 0)).norm(dim=1).double().numpy() for one in (exact, rounded)]
+    is_short[doubtful] = np.maximum(*norms) < radius
+    return is_short
 
 
 def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edges:
@@ -119,11 +128,7 @@ def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edge
 
     rounded = exact if nodes.mean.dtype == torch.float64 else exact.astype(np.float32)
     edge_ptr = first_pair[ptr]
-    if rules.radius != math.inf:
-        doubtful = np.empty(len(exact), np.int64)
-        doubtful = doubtful[: find_long(exact, rules.radius / MARGIN, doubtful)]
-        norms = [torch.from_numpy(one[doubtful]).norm(dim=1).double().numpy() for one in (exact, rounded)]
-        if len(dropped := doubtful[np.maximum(*norms) >= rules.radius]):
-            edge_ptr = edge_ptr - dropped.searchsorted(edge_ptr)
-            pairs, rounded = np.delete(pairs, dropped, 1), np.delete(rounded, dropped, 0)
+    if rules.radius != math.inf and not (is_kept := _is_within(exact, rounded, rules.radius)).all():
+        kept = np.flatnonzero(is_kept)
+        edge_ptr, pairs, rounded = kept.searchsorted(edge_ptr), pairs.take(kept, 1), rounded.take(kept, 0)
     return Edges(torch.from_numpy(edge_ptr), torch.from_numpy(pairs), torch.from_numpy(rounded))
