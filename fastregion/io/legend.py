@@ -9,11 +9,14 @@ import numpy as np
 from .image import Array
 
 USUAL_VOID = 255
+CHUNK = 2**18
 
 
 def values_in(labels: Array) -> set[int]:
+    """Look only at the few pixels that start a run, in chunks that stay in cache."""
     flat = labels.ravel("K")
-    return set(map(int, np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]))))  # few pixels start a run
+    chunks = (flat[at : at + CHUNK + 1] for at in range(0, len(flat), CHUNK))
+    return set(map(int, np.unique(np.concatenate([flat[:1], *(one[1:][one[1:] != one[:-1]] for one in chunks)]))))
 
 
 def _is_mask(values: Collection[int]) -> bool:

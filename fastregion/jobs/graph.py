@@ -2,7 +2,6 @@
 
 import json
 import threading
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,14 @@ FORMATS = ("png", "svg", "pdf", "json", "npz")
 _drawing = threading.Lock()  # Matplotlib is not safe in threads
 
 
+def _may_be_a_segmentation(path: Path) -> bool:
+    """An earlier graph is not: it is a colour picture, or an archive of many arrays."""
+    try:
+        return suffix_of(path) is not None and path.exists() and not read_image(path).is_colour
+    except NotACaseError:
+        return False
+
+
 def graph(predictions: Path, output: Path, form: str, reading: Reading, device: torch.device, **options: Any) -> None:
     sources = find_sources(predictions, reading.labels_only)
     dataset, runner = read_dataset(sources[0]), Runner()
@@ -36,11 +43,8 @@ def graph(predictions: Path, output: Path, form: str, reading: Reading, device: 
     if form not in FORMATS:
         raise ValueError(f"a graph cannot be written as {form}. Choose one of {', '.join(FORMATS)}.")
     Inputs(sources).protect(*paths.values())
-    for path in paths.values():
-        if suffix_of(path) and path.exists():
-            with suppress(NotACaseError):  # as an earlier graph is
-                read_image(path)
-                raise ValueError(f"{path} exists, and may be a segmentation. Choose another output.")
+    if path := next(filter(_may_be_a_segmentation, paths.values()), None):
+        raise ValueError(f"{path} exists, and may be a segmentation. Choose another output.")
 
     def work(source: Source) -> None:
         pred, legend = read_alone(source, reading, dataset)

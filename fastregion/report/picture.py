@@ -14,7 +14,8 @@ from ..inputs.arrays import ArrayLike, as_tensor
 from ..inputs.spacing import SpacingLike, read_spacing
 from .colours import colours
 
-MAX_NAMES = 30  # in the key
+MAX_NAMES, NAMES_PER_COLUMN = 30, 15  # in the key
+MAX_LINES = 2000  # more would hide the labels
 
 
 def draw_labels(axes: Axes, labels: NDArray[np.integer], brightness: float = 1) -> None:
@@ -22,14 +23,30 @@ def draw_labels(axes: Axes, labels: NDArray[np.integer], brightness: float = 1) 
     axes.set_axis_off()
 
 
+def _shortest_pairs(graph: Data) -> NDArray[np.integer]:
+    """Give the (2, P) pairs of nodes to join: each once, and of too many, those whose centroids lie nearest."""
+    source, target = graph.edge_index.sort(0).values
+    keys = (source * graph.num_nodes + target).unique()
+    source, target = keys // graph.num_nodes, keys % graph.num_nodes
+    kept = (graph.pos[source] - graph.pos[target]).norm(dim=1).topk(min(len(keys), MAX_LINES), largest=False).indices
+    return np.stack([ends[kept].numpy(force=True) for ends in (source, target)])
+
+
+def _richest_slice(planes: NDArray[np.generic]) -> int:
+    """Find the slice with the most classes, and then the most foreground, from a sample of each one's pixels."""
+    some = planes[:, :: planes.shape[1] // 200 + 1, :: planes.shape[2] // 200 + 1].astype(np.int32, order="C")
+    return max(
+        range(len(some)), key=lambda at: (np.count_nonzero(np.bincount(some[at].ravel())), np.count_nonzero(some[at]))
+    )
+
+
 def draw_graph(axes: Axes, labels: NDArray[np.integer], graph: Data, pos: NDArray[np.floating]) -> None:
     """Draw nodes at their (row, column) places in pixels, sized by area, over dimmed labels."""
     draw_labels(axes, labels, brightness=0.5)
-    pairs, area, points = graph.edge_index.numpy(force=True), graph.area.numpy(force=True), pos[:, ::-1]
-    lines = points[np.unique(np.sort(pairs, 0), axis=1).T]
-    axes.add_collection(
-        LineCollection(list(lines), colors="white", linewidths=0.6, alpha=min(0.6, 4 / np.sqrt(len(lines) + 1)))
-    )
+    area, points = graph.area.numpy(force=True), pos[:, ::-1]
+    lines = points[_shortest_pairs(graph).T]
+    alpha = min(0.6, 4 / np.sqrt(len(lines) + 1))
+    axes.add_collection(LineCollection(list(lines), colors="white", linewidths=0.6, alpha=alpha))
     sizes, fills = 14 + 110 * np.sqrt(area / area.max(initial=1)), colours(graph.pred.numpy(force=True))
     axes.scatter(points[:, 0], points[:, 1], sizes, fills, edgecolors="white", linewidths=0.8, zorder=3)
 
@@ -39,13 +56,15 @@ def plot_graph(
 ) -> Figure:
     """Draw one sample's graph over its labels. A volume gets a slice across each axis, with every node projected on it.
 
+    Of more than 2,000 edges, the shortest are drawn.
+
     Args:
         labels: The (*spatial) label map.
         graph: Its graph, such as `build_graphs(batch)[0]`.
         spacing: What `build_graphs` was given.
         names: Of the classes, for the key.
     """
-    array, ndim = as_tensor(labels, "labels").numpy(force=True).astype(np.int32), graph.pos.shape[1]
+    array, ndim = as_tensor(labels, "labels").numpy(force=True), graph.pos.shape[1]
     if array.ndim != ndim or getattr(graph, "num_graphs", 1) != 1:
         raise ValueError(f"labels has shape {array.shape}, but must be one sample's {ndim}D label map, with its graph.")
     steps = read_spacing(spacing, 1, ndim, labels)[0, 3 - ndim :]
@@ -55,19 +74,15 @@ def plot_graph(
         plane, kept = array, [0, 1]
         if ndim == 3:
             planes, kept = np.moveaxis(array, axis, 0), [other for other in range(3) if other != axis]
-            index = max(
-                range(len(planes)),
-                key=lambda at: (np.count_nonzero(np.bincount(planes[at].ravel())), np.count_nonzero(planes[at])),
-            )
+            index = _richest_slice(planes)
             plane = planes[index]
             axes.set_title(f"axis {axis}, slice {index}")
-        draw_graph(axes, plane, graph, pos[:, kept])
+        draw_graph(axes, plane.astype(np.int32), graph, pos[:, kept])
         axes.set_aspect(steps[kept[0]] / steps[kept[1]])
     shown = np.unique(graph.pred.numpy(force=True))[:MAX_NAMES]
     texts = [str(label) if names is None else names[label] for label in shown]
-    key = figure.legend(
-        [Patch(color=colour) for colour in colours(shown)], texts, loc="outside right center", frameon=False
-    )
+    patches, columns = [Patch(color=colour) for colour in colours(shown)], 1 + (len(shown) > NAMES_PER_COLUMN)
+    key = figure.legend(patches, texts, loc="outside right center", ncols=columns, frameon=False)
     for text in key.get_texts():
         text.set_parse_math(False)  # a name with dollars stays text
     return figure

@@ -106,6 +106,14 @@ def test_graph_as_data_and_as_pictures(run, cases):
         assert len(picture.getcolors(10**6)) > 20
 
 
+@pytest.mark.parametrize("name", ["graph.png", "graph.npz", "graph.svg"])
+def test_a_graph_replaces_an_earlier_graph(run, cases, name):
+    run("graph", "probs/case0.npy", "-o", name)
+    first = Path(name).read_bytes()
+    run("graph", "probs/case1.npy", "-o", name)
+    assert Path(name).read_bytes() != first
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "fastregion", "refine", "--help"]
     result = subprocess.run(command, check=True, capture_output=True, text=True)

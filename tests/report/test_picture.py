@@ -21,6 +21,15 @@ def test_nodes_lie_on_their_regions(ndim):
     )
 
 
+def test_of_too_many_edges_the_shortest_are_drawn():
+    labels = np.arange(100).reshape(1, 1, 1, 100)
+    figure = fr.plot_graph(labels[0, 0], fr.build_graphs(labels, num_classes=100, min_size=1)[0])
+    lengths = sorted(abs(end - start)[0] for start, end in figure.axes[0].collections[0].get_segments())
+    assert lengths == sorted(far - near for far in range(100) for near in range(far))[:2000]
+    figure.savefig(io.BytesIO())
+    assert figure.legends[0].get_window_extent().height < figure.bbox.height
+
+
 def test_a_graph_with_no_node_and_labels_of_another_rank():
     labels = np.zeros((1, 1, 3, 3), np.uint8)
     graph = fr.build_graphs(labels, num_classes=2)[0]
