@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fastregion.atomic import atomic
-from fastregion.jobs.running import Reading, Runner, choose_device
+from fastregion.jobs.reading import Reading
+from fastregion.jobs.running import Runner, choose_device
 from fastregion.jobs.train import unpack
 from fastregion.training.run import Run
 from fastregion.training.stages import train_first_stage

@@ -31,6 +31,7 @@ def in_command_terms(error: BaseException) -> str:
         ("logits=True", "--logits"),
         ("ignore_index=", "--ignore-index "),
         ("Pass spacing", "Pass --spacing"),
+        ("larger min_size", "larger --min-size"),
     ):
         text = text.replace(keyword, option)
-    return text.replace("min_size", "--min-size")
+    return text

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from ..jobs.running import Reading
+    from ..jobs.reading import Reading
 
 Item = TypeVar("Item")
 READING = "Reading files"
@@ -44,7 +44,7 @@ def listed(text: str | None, kind: Callable[[str], Item], option: str) -> tuple[
 def reading(
     logits: bool, labels_only: bool, spacing: str | None, values: str | None, void: int | None = None
 ) -> "Reading":
-    from ..jobs.running import Reading
+    from ..jobs.reading import Reading
 
     labels = listed(values, int, "--values")
     if labels is not None and len(set(labels)) < max(len(labels), 2):

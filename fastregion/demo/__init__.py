@@ -17,6 +17,7 @@ from .network import train_network
 from .scenes import CLASSES, make_scenes
 
 CNN_SCENES, REFINER_SCENES, TEST_SCENES, CNN_STEPS = 8, 16, 40, 300
+SHOWN = 3  # scenes in the picture
 
 
 class Outcome(NamedTuple):
@@ -42,21 +43,21 @@ def run_demo(seed: int = 0) -> Outcome:
     return Outcome(images, logits, refined, truth, scores)
 
 
-def save_picture(outcome: Outcome, path: PathLike, rows: int = 3) -> None:
+def save_picture(outcome: Outcome, path: PathLike) -> None:
     """Draw the test scenes on which the CNN did worst, whatever the refiner made of them."""
-    worst = outcome.scores["CNN alone"].hd[:, 1:].nanmean(1).topk(rows).indices.tolist()
-    figure = Figure((11, 2.3 * rows), layout="constrained")
-    for at, row in zip(worst, figure.subplots(rows, 5), strict=True):
+    worst = outcome.scores["CNN alone"].hd[:, 1:].nanmean(1).topk(SHOWN).indices.tolist()
+    figure = Figure((11, 2.3 * SHOWN), layout="constrained")
+    for at, row in zip(worst, figure.subplots(SHOWN, 5), strict=True):
         regions = find_regions(outcome.logits[at : at + 1], logits=True, min_size=1)
         labels = outcome.logits[at].argmax(0).numpy()
         row[0].imshow(outcome.images[at, 0].numpy(), cmap="gray")
         row[0].set_axis_off()
         draw_labels(row[1], labels)
-        graph = Data(pred=regions.pred, area=regions.area, edge_index=regions.touching()[0])
+        graph = Data(pred=regions.pred, area=regions.area, pos=regions.pos, edge_index=regions.touching()[0])
         draw_graph(row[2], labels, graph, regions.pos.numpy())
         draw_labels(row[3], outcome.refined[at].numpy())
         draw_labels(row[4], outcome.truth[at].numpy())
-    figure.suptitle(f"The {rows} of {len(outcome.truth)} unseen scenes on which the CNN did worst")
+    figure.suptitle(f"The {SHOWN} of {len(outcome.truth)} unseen scenes on which the CNN did worst")
     for axes, title in zip(figure.axes, ["Image", "CNN output", "Region graph", "Refined", "Truth"], strict=False):
         axes.set_title(title)
     with atomic(path) as draft:

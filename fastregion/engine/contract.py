@@ -18,14 +18,13 @@ Spacing = NDArray[np.float64]  # (B, 3), on the host
 MAX_PIXELS = 2**31 - 1  # in one sample, so that coordinates and areas fit 32 bits
 MAX_RUNS = 2**31 - 1  # in one batch, so that runs and nodes are numbered in 32 bits
 MAX_CLASSES = 2**16 - 1  # a class map takes 16 bits a pixel
-MAX_NODES, MAX_MEANS = (
-    30_000_000,
-    1_000_000_000,
-)  # in one batch; the second is nodes times classes. Each is 4 GB or more
+MAX_NODES = 30_000_000  # in one batch: 4 GB or more
+MAX_MEANS = 1_000_000_000  # nodes times classes: the same
 MAX_EDGES = 100_000_000  # in one batch: about 3 GB of results
 TOLERANCE = 0.0201  # how far probabilities may sum from 1; each may fall below 0 by this over the number of classes
 
 NO_NODE = -1
+NO_NODES = MAX_PIXELS + 1  # as `min_size`, which no region then reaches
 NO_VOID = -(2**53)  # stands for `ignore_index=None`: no label map holds it
 
 # A dtype's position here is its code in the kernels.

@@ -1,5 +1,6 @@
 """The engine's `label` as a torch operator, so that gradients flow from the means back to the batch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None)
     if rules.kind == "labels" or not (batch.requires_grad and torch.is_grad_enabled()):
         return engine_for(batch.device).label(pixels, rules, spacing, target)
     truth, void = (None, NO_VOID) if target is None else (target.pixels.upright().detach(), target.void)
-    options = *rules[:-1], list(rules.skip_classes), void
+    options = *rules, void
     *nodes, row_ptr, table = label_op(batch, torch.from_numpy(spacing), truth, *options)
     return Runs(_as_volumes(batch.shape), row_ptr, table), Nodes(*nodes)
 
@@ -33,7 +34,7 @@ def label_op(
     connectivity: int,
     min_size: int,
     median: int,
-    skip_classes: list[int],
+    skip_classes: Sequence[int],
     void: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     rules = Rules(kind, classes, connectivity, min_size, median, tuple(skip_classes))

@@ -27,9 +27,8 @@ def stack_pointers(pointers: list[Tensor]) -> Tensor:
 
 
 def _argsort(keys: Tensor) -> Tensor:
-    return (
-        keys.argsort() if keys.device.type == "cuda" else torch.from_numpy(keys.numpy().argsort())
-    )  # NumPy's is far quicker
+    """On the CPU, NumPy's is far quicker."""
+    return keys.argsort() if keys.device.type == "cuda" else torch.from_numpy(keys.numpy().argsort())
 
 
 class Regions:
@@ -114,13 +113,13 @@ class Regions:
     def relabel(self, labels: Tensor) -> Any:
         """Give the label maps in which each node has its class from (N,) `labels`, and all else keeps its own."""
         self._check_rows(labels)
-        if labels.is_floating_point() or torch.iinfo(labels.dtype).max < self.x.shape[1] - 1:
+        classes, is_integer = self.x.shape[1], not labels.is_floating_point() and labels.dtype != torch.bool
+        if labels.ndim != 1 or not is_integer or torch.iinfo(labels.dtype).max < classes - 1:
             raise ValueError(
-                f"labels has dtype {labels.dtype}, but must be integers that hold {self.x.shape[1]} classes."
+                f"labels has dtype {labels.dtype} and shape {tuple(labels.shape)}, but must be ({len(self)},) "
+                f"integers that hold {classes} classes."
             )
-        return self._paint(
-            labels, lambda rows: torch.arange(self.x.shape[1], device=rows.device).to(rows.dtype)[:, None]
-        )
+        return self._paint(labels, lambda rows: torch.arange(classes, device=rows.device).to(rows.dtype)[:, None])
 
     def touching(self, frame: bool = False) -> tuple[Tensor, Tensor]:
         """Give the (2, E) pairs of nodes that share a face, both ways round and sorted, and their (E,) shared borders.

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from ..engine.contract import MAX_CLASSES, MAX_PIXELS, NO_VOID, Rules
+from ..engine.contract import MAX_CLASSES, NO_NODES, NO_VOID, Rules
 from .arrays import Parts
 
 MAX_MEDIAN = 15
@@ -66,7 +66,7 @@ def read_rules(
         kind,
         classes,
         batch.ndim if connectivity is None else whole(connectivity, "connectivity", 1, batch.ndim),
-        min(whole(min_size, "min_size", 0), MAX_PIXELS + 1),
+        min(whole(min_size, "min_size", 0), NO_NODES),
         1 if median is None else whole(median, "median", 1, MAX_MEDIAN),
         tuple(whole(label, "a class in skip_classes", 0, classes - 1) for label in skip_classes),
     )

@@ -61,7 +61,7 @@ class Turn(NamedTuple):
     def between(cls, old: str | None, new: str | None, ndim: int) -> "Turn":
         """If either is unknown, nothing turns."""
         if old is None or new is None:
-            return cls(tuple(range(ndim)), (False,) * ndim)
+            return cls.identity(ndim)
         worlds, wanted = ([LETTERS.index(letter) % 3 for letter in letters] for letters in (old, new))
         if sorted(worlds) != sorted(wanted):
             raise ValueError(f"an image with the orientation {old} lies in another plane than one with {new}.")
@@ -69,16 +69,24 @@ class Turn(NamedTuple):
         return cls(order, tuple(old[axis] != letter for axis, letter in zip(order, new, strict=True)))
 
     @classmethod
+    def identity(cls, ndim: int) -> "Turn":
+        return cls(tuple(range(ndim)), (False,) * ndim)
+
+    @classmethod
     def reversal(cls, ndim: int) -> "Turn":
         return cls(tuple(range(ndim))[::-1], (False,) * ndim)
 
     @property
-    def is_none(self) -> bool:
-        return self == Turn.between(None, None, len(self.order))
+    def is_identity(self) -> bool:
+        return self == Turn.identity(len(self.order))
 
     def back(self) -> "Turn":
         order = tuple(map(self.order.index, range(len(self.order))))
         return Turn(order, tuple(self.mirrored[axis] for axis in order))
+
+    def then(self, other: "Turn") -> "Turn":
+        mirrored = tuple(self.mirrored[axis] != flips for axis, flips in zip(*other, strict=True))
+        return Turn(tuple(self.order[axis] for axis in other.order), mirrored)
 
     def place(self, point: Sequence[Any], shape: Sequence[int], size: int) -> list[Any]:
         """Turn a place in an array of this shape. `size` is 1 for a pixel's centre, and 0 for its edge."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ..engine.contract import Spacing
 from .arrays import ArrayLike, is_list
@@ -42,8 +43,13 @@ def count_steps(spacing: SpacingLike) -> int:
     return 1 if spacing is None else int(np.atleast_1d(as_numbers(spacing)).shape[-1])
 
 
+def read_steps(spacing: SpacingLike, samples: int, ndim: int, *sources: ArrayLike) -> NDArray[np.float64]:
+    """Give (samples, ndim) pixel sizes: those given, or else those of the first source that has its own."""
+    return read_spacing(spacing, samples, ndim, *sources)[:, 3 - ndim :]
+
+
 def read_spacing(spacing: SpacingLike, samples: int, ndim: int, *sources: ArrayLike) -> Spacing:
-    """Give (samples, 3) pixel sizes: those given, or else those of the first source that has its own."""
+    """The same as (samples, 3), which the engine takes."""
     for source in sources:
         spacing = own_spacing(source, ndim) if spacing is None else spacing
     result = np.ones((samples, 3))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Legend(NamedTuple):
     def for_file(self, present: set[int]) -> "Legend":
         """A mask is a mask, whether it is saved as 0 and 1 or as 0 and 255."""
         is_mask = len(self.values) == 2 and _is_mask(self.values) and _is_mask(present) and any(present)
-        return self._replace(values=(0, max(present))) if is_mask else self
+        return self._replace(values=tuple(value and max(present) for value in self.values)) if is_mask else self
 
     @property
     def is_plain(self) -> bool:
@@ -71,13 +72,13 @@ class Legend(NamedTuple):
 
 
 def infer_values(
-    predictions: list[set[int]], truths: dict[str, set[int]], named: set[int], channels: int | None
+    predictions: list[set[int]], truths: dict[Path, set[int]], named: set[int], channels: int | None
 ) -> tuple[int, ...]:
     """Choose the label values from those seen in each prediction and truth. `channels` is None for label maps."""
     predicted, true = {*chain(*predictions)}, {*chain(*truths.values())}
 
     def holder(value: int) -> str:
-        return next((name for name, own in truths.items() if value in own), "dataset.json")
+        return next((str(path) for path, own in truths.items() if value in own), "dataset.json")
 
     if all(map(_is_mask, [*predictions, *truths.values()])) and (channels or len(named)) <= 2:
         return 0, max(true | {1})

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..engine.contract import NO_NODES
 from ..graphs import find_regions
 from ..inputs.orientation import Turn
 from .contents import interpret
@@ -38,10 +39,7 @@ class Map(NamedTuple):
         grid = None if self.grid is None else self.grid.along(turn.order)._replace(origin=None)
         if grid is not None and grid.directions is not None:
             grid = grid._replace(directions=grid.directions * np.where(turn.mirrored, -1, 1))
-        back, rest = turn.back(), self.to_stored
-        order = tuple(back.order[axis] for axis in rest.order)
-        mirrored = tuple(back.mirrored[axis] != own for axis, own in zip(*rest, strict=True))
-        return self._replace(array=turn.apply(self.array), grid=grid, to_stored=Turn(order, mirrored))
+        return self._replace(array=turn.apply(self.array), grid=grid, to_stored=turn.back().then(self.to_stored))
 
     def expecting(self, channels: int | None) -> "Map":
         """One channel of probabilities that are all exactly 0 or 1 has passed for a label map."""
@@ -49,15 +47,22 @@ class Map(NamedTuple):
             return self._replace(kind="probabilities", array=self.array[None].astype(np.float32))
         return self
 
+    @property
+    def to_shown(self) -> Turn:
+        """The turn that puts the axes as the file's library shows them."""
+        return (Turn.reversal if self.stored.is_reversed else Turn.identity)(len(self.shape))
+
     def as_shown(self) -> "Map":
-        """Put the axes as the file's library shows them."""
-        return self.turned(Turn.reversal(len(self.shape))) if self.stored.is_reversed else self
+        if not self.stored.is_reversed:
+            return self
+        return self.turned(self.to_shown)._replace(stored=self.stored._replace(is_reversed=False))
 
     def classes(self, legend: Legend, void: int | None = None) -> Array:
         """Give the class of each pixel."""
         if self.kind == "labels":
             return legend.for_file(self.present - {void}).encode(self.array, self.present, void)
-        regions = find_regions(self.array[None], logits=self.kind == "logits", min_size=2**31)
+        # With no nodes, each pixel is painted with its own class: a quick argmax that checks the values too.
+        regions = find_regions(self.array[None], logits=self.kind == "logits", min_size=NO_NODES)
         return regions.relabel(torch.from_numpy(np.empty(0, legend.dtype)))[0].numpy()
 
     def write(self, path: Path, labels: Array) -> None:
@@ -99,4 +104,4 @@ def read_map(path: Path, ndim: int | None = None, logits: bool = False, is_truth
     if grid and not ((grid.spacing > 0) & np.isfinite(grid.spacing)).all():
         raise ValueError(f"{path} gives the spacing {grid.spacing.tolist()}, but pixel sizes must be positive.")
     present = values_in(array) if kind == "labels" else set()
-    return Map(path, kind, array, present, grid, image._replace(array=stored), Turn.between(None, None, len(axes)))
+    return Map(path, kind, array, present, grid, image._replace(array=stored), Turn.identity(len(axes)))

@@ -91,7 +91,7 @@ def _fitting_turns(labels: Map, pred: Map, may_be_turned: bool) -> list[Turn]:
     Against a truth no turn is tried, since a mirror would hide left taken for right.
     """
     ndim = len(labels.shape)
-    turns = [Turn.between(None, None, ndim)]
+    turns = [Turn.identity(ndim)]
     if (labels.grid is None) != (pred.grid is None) or labels.stored.is_reversed != pred.stored.is_reversed:
         turns.append(Turn.reversal(ndim))
         if may_be_turned and ndim == 3 and labels.grid is not None:

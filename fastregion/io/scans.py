@@ -73,10 +73,8 @@ def lay_on_scan(one: Map, scan: Map) -> Map:
 
 def facing(scan: Map, orientation: str | None) -> Turn:
     """Give the turn to a model's orientation. With none, the array lies as its file's library shows it."""
-    own, ndim = scan.grid and scan.grid.orientation, len(scan.shape)
-    if own and orientation:
-        return Turn.between(own, orientation, ndim)
-    return Turn.reversal(ndim) if scan.stored.is_reversed else Turn.between(None, None, ndim)
+    own = scan.grid and scan.grid.orientation
+    return Turn.between(own, orientation, len(scan.shape)) if own and orientation else scan.to_shown
 
 
 def with_channels(scan: Map, channels: int) -> Map:
@@ -105,9 +103,7 @@ def _read_file(path: Path, ndim: int) -> Map:
         raise ValueError(f"{path} has shape {image.array.shape}, but must hold one {ndim}D image.")
     stored = image._replace(array=np.broadcast_to(np.uint8(0), shape))
     array = array.reshape(len(array), *(shape[axis] for axis in axes))
-    return Map(
-        path, "image", array, set(), image.grid and image.grid.along(axes), stored, Turn.between(None, None, ndim)
-    )
+    return Map(path, "image", array, set(), image.grid and image.grid.along(axes), stored, Turn.identity(ndim))
 
 
 def _read_picture(path: Path) -> Image:

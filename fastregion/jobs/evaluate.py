@@ -14,9 +14,10 @@ from ..io.matching import lay_on
 from ..metrics import evaluate
 from ..report.changes import CaseChanges, find_changes
 from ..report.scores import ScoreSheet
-from .pairs import Pairs, check_values
+from .pairs import Pairs
+from .reading import Reading, check_values, on_device
 from .refine import Mender
-from .running import Reading, Runner, on_device
+from .running import Runner
 
 
 def _score(labels: Array, truth: Array, spacing: Any, legend: Legend, device: torch.device) -> Array:

@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ..inputs.orientation import Turn
 from ..io.folders import Source
 from ..refine import Refiner, storage
 from ..refine.cases import Lazy
-from .pairs import Pairs, given_spacing
-from .running import Reading, Runner, check_model_path, on_device, save_model
+from .pairs import Pairs
+from .reading import Reading, check_spacing_agrees, given_spacing, on_device
+from .running import Runner, check_model_path, save_model
 
 
 class _Facts(NamedTuple):
     spacing: Sequence[float] | None
     orientation: str | None
+    to_shown: Turn
 
 
 def fit(
@@ -39,17 +42,21 @@ def fit(
         pred.classes(legend)  # finds NaN now, when the case can still be left out
         # Only the prediction's own header counts, since that is all that `refine` will have.
         if pred.grid is None:
-            return _Facts(given_spacing(reading, pred), None)
-        return _Facts(pred.grid.spacing.tolist(), pred.grid.orientation)
+            return _Facts(given_spacing(reading, pred), None, pred.to_shown)
+        return _Facts(pred.grid.spacing.tolist(), pred.grid.orientation, pred.to_shown)
 
     facts = dict(runner.each(check, pairs.sources, "Checking cases"))
-    spacing, orientation = zip(*facts.values(), strict=True)
-    if None in spacing and any(spacing):
-        raise ValueError("some predictions have a header with spacing and some do not. Pass --spacing for those.")
+    spacing, orientation, turns = zip(*facts.values(), strict=True)
+    check_spacing_agrees((own is not None for own in spacing), "predictions")
+    is_as_shown = orientation[0] is None  # then the model knows no orientation, and `refine` will show it cases so
+    if is_as_shown:
+        spacing = tuple(own and [own[axis] for axis in turn.order] for own, turn in zip(spacing, turns, strict=True))
 
     @lru_cache(maxsize=1)
     def load(source: Source) -> tuple[Any, Any]:
         pred, truth, _ = pairs.load(source)
+        if is_as_shown:
+            pred, truth = pred.as_shown(), pred.to_shown.apply(truth)
         array = pred.classes(legend) if pred.kind == "labels" else pred.array
         if pred.kind == "logits":  # cases may differ in kind, and a refiner takes either
             tensor = torch.from_numpy(array.astype("float32"))

@@ -16,8 +16,8 @@ from ..io.image import NotACaseError
 from ..io.results import Inputs
 from ..progress import note
 from ..report import plot_graph
-from .refine import batch_of, read_alone, spacing_of
-from .running import Reading, Runner
+from .reading import Reading, batch_of, read_alone, spacing_of
+from .running import Runner
 
 FORMATS = ("png", "svg", "pdf", "json", "npz")
 _drawing = threading.Lock()  # Matplotlib is not safe in threads

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..io.folders import Source, check_no_overlaps, find_sources, pair_sources, read_dataset
 from ..io.image import Array
-from ..io.legend import Legend, infer_values
-from ..io.maps import Map, read_map
+from ..io.legend import Legend
+from ..io.maps import Map
 from ..io.matching import lay_on, other_grid, read_prediction
-from .running import Reading, Runner
+from .reading import Reading, check_values, given_spacing, read_truth
+from .running import Runner
 
 
 class Pair(NamedTuple):
@@ -49,17 +50,16 @@ class Pairs:
         sources = [source for source in self.truths if also is None or source in self.earlier]
         dataset = read_dataset(*next(iter(self.truths.items())), *list(self.earlier.values())[:1])
         check_no_overlaps(dataset, [*sources, *self.earlier.values()])
-        self.void = dataset.void if reading.void is None else reading.void
+        self.void = reading.void_of(dataset)
         self.legend = Legend(reading.values or (), dataset.names)
 
         surveys = dict(runner.each(self._survey, sources, "Reading cases"))
         self.sources = list(surveys)
         self.channels = Counter(survey.channels for survey in surveys.values()).most_common(1)[0][0]
         predicted = [survey.predicted - {self.void} for survey in surveys.values()]
-        true = {source.name: survey.true - {self.void} for source, survey in surveys.items()}
-        named = set() if dataset.has_overlaps else set(dataset.names)
+        true = {self.truths[source].template: survey.true - {self.void} for source, survey in surveys.items()}
         channels = self.channels or next(iter(surveys.values())).earlier_channels
-        self.legend = Legend(reading.values or infer_values(predicted, true, named, channels), dataset.names)
+        self.legend = reading.legend_of(dataset, predicted, true, channels)
 
     def _read(self, source: Source) -> tuple[Map, Map]:
         truth = read_truth(self.truths[source])
@@ -84,27 +84,3 @@ class Pairs:
         grid = pred.grid or truth.grid
         spacing = given_spacing(self.reading, pred) or (grid and grid.spacing)
         return Pair(pred, truth.classes(self.legend, self.void), spacing)
-
-
-def read_truth(source: Source) -> Map:
-    if len(source.files) > 1:
-        raise ValueError(f"it has several label files: {', '.join(map(str, source.files))}.")
-    return read_map(source.files[0], is_truth=True)
-
-
-def given_spacing(reading: Reading, pred: Map) -> tuple[float, ...] | None:
-    """The option counts for files that have no spacing of their own."""
-    if reading.spacing is None or pred.grid is not None:
-        return None
-    return reading.spacing * len(pred.shape) if len(reading.spacing) == 1 else reading.spacing
-
-
-def spacing_of(one: Map, reading: Reading) -> Any:
-    return one.grid.spacing if one.grid else given_spacing(reading, one)
-
-
-def check_values(one: Map, legend: Legend, void: int | None) -> None:
-    if one.channels not in (None, len(legend.values)):
-        raise ValueError(f"{one.path} has {one.channels} classes, but {len(legend.values)} are expected.")
-    if unknown := one.present - {void} - set(legend.for_file(one.present - {void}).values):
-        raise ValueError(f"{one.path} holds the labels {sorted(unknown)[:9]}, which are not among {legend.values}.")

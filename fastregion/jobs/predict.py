@@ -16,8 +16,8 @@ from ..io.results import Inputs, digest
 from ..io.scans import facing, find_scans, join_channels, read_scan, result_name, with_channels
 from ..models import Segmenter
 from .outputs import output_paths, write_results
-from .pairs import spacing_of
-from .running import Reading, Runner
+from .reading import Reading, spacing_of
+from .running import Runner
 
 
 def predict(

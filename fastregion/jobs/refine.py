@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,12 +13,19 @@ from ..io.folders import Dataset, Source, check_no_overlaps, find_sources, read_
 from ..io.image import Array
 from ..io.legend import Legend
 from ..io.maps import Map
-from ..io.matching import guess_legend, read_prediction
+from ..io.matching import read_prediction
 from ..io.results import Inputs, digest
 from ..refine import Refiner, fill_holes, keep_largest, remove_small
 from .outputs import output_paths, write_results
-from .pairs import check_values, spacing_of
-from .running import Reading, Runner, on_device
+from .reading import (
+    Reading,
+    batch_of,
+    check_values,
+    on_device,
+    read_alone,
+    spacing_of,
+)
+from .running import Runner
 
 MAX_NEW_LABELS = 32  # labels that a model has never seen are passed through; more than this is no label map
 
@@ -37,10 +44,6 @@ class Mender(NamedTuple):
     recipe: str
     read: Callable[[Source], tuple[Map, Legend]]
     mend: Callable[[Map, Legend], torch.Tensor]
-
-
-def batch_of(pred: Map, legend: Legend, device: torch.device) -> Any:
-    return on_device((pred.classes(legend)[None] if pred.kind == "labels" else pred.array)[None], device)
 
 
 def model_mender(path: Path, reading: Reading, dataset: Dataset, device: torch.device) -> Mender:
@@ -71,18 +74,11 @@ def model_mender(path: Path, reading: Reading, dataset: Dataset, device: torch.d
     def mend(pred: Map, legend: Legend) -> torch.Tensor:
         options = {"spacing": spacing_of(pred, reading), "orientation": pred.grid and pred.grid.orientation}
         dtype = torch.uint8 if task.classes <= 256 else torch.int32
+        if task.kind == "labels":  # it would take one channel of probabilities for a label map
+            return refiner(on_device(pred.classes(legend)[None, None], device), dtype=dtype, **options)
         return refiner(batch_of(pred, legend, device), logits=pred.kind == "logits", dtype=dtype, **options)
 
     return Mender(digest(path), read, mend)
-
-
-def read_alone(source: Source, reading: Reading, dataset: Dataset) -> tuple[Map, Legend]:
-    """Read a case with no model to say what its classes are."""
-    given = None if reading.values is None else Legend(reading.values, dataset.names)
-    pred = read_prediction(source, None, reading.logits, given)
-    legend = (given or guess_legend(pred)._replace(names=dataset.names)).for_file(pred.present)
-    check_values(pred, legend, None)
-    return pred, legend
 
 
 def rule_mender(rule: Rule, reading: Reading, dataset: Dataset, device: torch.device) -> Mender:

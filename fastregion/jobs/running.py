@@ -5,32 +5,21 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import torch
 
 from ..atomic import atomic
 from ..engine.cuda.binding import kernels_for
-from ..inputs.arrays import as_pixels
 from ..io.folders import Source
 from ..io.formats import suffix_of
-from ..io.image import Array, NotACaseError
+from ..io.image import NotACaseError
 from ..progress import in_command_terms, note, track
 from ..refine import storage
 
 Outcome = TypeVar("Outcome")
 MAX_WORKERS = 4  # each holds one case in memory
 USER_ERRORS = ValueError, OSError, MemoryError, torch.OutOfMemoryError
-
-
-class Reading(NamedTuple):
-    """The options that say how to read predictions and labels."""
-
-    logits: bool = False
-    labels_only: bool = False
-    spacing: tuple[float, ...] | None = None
-    values: tuple[int, ...] | None = None
-    void: int | None = None
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -59,13 +48,6 @@ def save_model(save: Callable[[Path], None], path: Path) -> None:
     with atomic(path, path.with_name(f".{path.name}.draft")) as draft:  # a rerun clears what a killed run left there
         save(draft)
     note(f"Saved {path}")
-
-
-def on_device(array: Array, device: torch.device) -> Any:
-    if device.type == "cpu":
-        return array
-    pixels = as_pixels(array, "the file")
-    return pixels._replace(tensor=pixels.tensor.to(device)).upright()
 
 
 class Runner:

@@ -10,18 +10,23 @@ import torch
 
 from ..io.folders import Source, find_sources, pair_sources, read_dataset
 from ..io.image import check_fits
-from ..io.legend import Legend, infer_values
 from ..io.maps import Map
 from ..io.scans import facing, find_scans, is_joined, join_channels, lay_on_scan, read_scan, with_channels
 from ..models.catalog import kind_of
 from ..refine import storage
-from ..refine.auto.fit import MAX_CLASSES
+from ..refine.auto.fit import MAX_REFINER_CLASSES
 from ..training import stages
 from ..training.examples import Example
 from ..training.plan import Options, make_plan
 from ..training.run import Run
-from .pairs import check_values, read_truth, spacing_of
-from .running import Reading, Runner, check_model_path, save_model
+from .reading import (
+    Reading,
+    check_spacing_agrees,
+    check_values,
+    read_truth,
+    spacing_of,
+)
+from .running import Runner, check_model_path, save_model
 
 HELD_OUT, MOST_HELD_OUT = 0.25, stages.MAX_REFINER_CASES[1]
 
@@ -100,7 +105,7 @@ def unpack(places: list[tuple[Path, Path]], reading: Reading, folder: Path, runn
     by_place = [_pair(*place) for place in places]
     truths = {source: truth for partners in by_place for source, truth in partners.items()}
     dataset = read_dataset(next(iter(truths.values())))
-    void = dataset.void if reading.void is None else reading.void
+    void = reading.void_of(dataset)
 
     def survey(source: Source) -> _Survey:
         scan, labels = _read(source, truths[source])
@@ -109,13 +114,13 @@ def unpack(places: list[tuple[Path, Path]], reading: Reading, folder: Path, runn
 
     surveys = dict(runner.each(survey, list(truths), "Checking cases"))
     present, ndims, channel_counts, orientations, have_spacing = zip(*surveys.values(), strict=True)
-    if len(set(have_spacing)) > 1:
-        raise ValueError("some images have a header with spacing and some do not. Pass --spacing for those.")
-    named = set() if dataset.has_overlaps else set(dataset.names)
-    seen = {source.name: own for source, own in zip(surveys, present, strict=True)}
-    legend = Legend(reading.values or infer_values([], seen, named, None), dataset.names)
-    if not any(own - {legend.values[0]} for own in present) or len(legend.values) > MAX_CLASSES:
-        raise ValueError(f"the labels hold {len(set().union(*present))} values, but must hold 2 to {MAX_CLASSES}.")
+    check_spacing_agrees(have_spacing, "images")
+    seen = {truths[source].template: survey.present for source, survey in surveys.items()}
+    legend = reading.legend_of(dataset, [], seen, None)
+    if not any(own - {legend.values[0]} for own in present) or len(legend.values) > MAX_REFINER_CLASSES:
+        raise ValueError(
+            f"the labels hold {len(set().union(*present))} values, but must hold 2 to {MAX_REFINER_CLASSES}."
+        )
     ndim, channels = (Counter(column).most_common(1)[0][0] for column in (ndims, channel_counts))
     channels = 3 if set(channel_counts) == {1, 3} else channels
     orientation = orientations[0] if all(orientations) else None

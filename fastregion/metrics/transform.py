@@ -8,7 +8,7 @@ from torch import Tensor
 from ..engine import engine_for, working_device
 from ..engine.contract import Pixels
 from ..inputs.arrays import ArrayLike, as_tensor, check_size, is_list
-from ..inputs.spacing import SpacingLike, read_spacing
+from ..inputs.spacing import SpacingLike, read_spacing, read_steps
 
 
 @torch.compiler.disable
@@ -25,7 +25,7 @@ def distance_transform(mask: ArrayLike, spacing: SpacingLike = None) -> Any:
         return _transform(tensor, spacing, mask)
     samples = [as_tensor(sample, f"mask[{index}]") for index, sample in enumerate(mask)]
     ndim = samples[0].ndim if samples else 2
-    sizes = read_spacing(spacing, len(samples), ndim, mask)[:, 3 - ndim :]
+    sizes = read_steps(spacing, len(samples), ndim, mask)
     return [_transform(sample[None], own, None)[0] for sample, own in zip(samples, sizes, strict=True)]
 
 

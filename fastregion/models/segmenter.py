@@ -11,7 +11,7 @@ from torch.nn import functional
 from ..atomic import PathLike
 from ..inputs.arrays import ArrayLike, as_tensor
 from ..inputs.orientation import Turn, read_orientation
-from ..inputs.spacing import SpacingLike, has_affine, read_spacing
+from ..inputs.spacing import SpacingLike, has_affine, read_steps
 from ..refine import Refiner, storage
 from .catalog import create, slide
 
@@ -42,7 +42,7 @@ class Design(NamedTuple):
 def intensities(image: Tensor) -> tuple[Tensor, Tensor]:
     """Give each channel's mean and deviation. The CNN sees them as 0 and 1, so the scanner's scale does not matter."""
     deviation, mean = torch.std_mean(image.float(), tuple(range(1, image.ndim)), correction=0, keepdim=True)
-    if not (mean + deviation).isfinite().all():
+    if not torch.stack([mean, deviation]).isfinite().all():
         raise ValueError("the image holds NaN or infinity.")
     return mean, deviation.where(deviation > 0, 1)
 
@@ -54,7 +54,7 @@ class Segmenter(nn.Module):
         design: The network, and the patches, spacing and orientation that it was trained on.
         cnn: The CNN.
         refiner: Its refiner.
-        files: The label values and class names of the training files, and the number of files for each image.
+        files: The label values and class names of the training files, and whether an image has a file for each channel.
     """
 
     def __init__(self, design: Design, cnn: nn.Module, refiner: Refiner | None, files: dict[str, Any]) -> None:
@@ -90,7 +90,7 @@ class Segmenter(nn.Module):
         if design.spacing is not None and spacing is None and not has_affine(image):
             raise ValueError("this model was trained with spacing, so it needs the image's. Pass spacing.")
         turn = Turn.between(read_orientation(orientation, image, ndim), design.orientation, ndim)
-        sizes = read_spacing(spacing, 1, ndim, image)[0, 3 - ndim :][list(turn.order)]
+        sizes = read_steps(spacing, 1, ndim, image)[0][list(turn.order)]
         pixels = turn.apply(pixels.to(next(self.cnn.parameters()).device, torch.float32))
         mean, deviation = intensities(pixels)
         shape = tuple(pixels.shape[1:])

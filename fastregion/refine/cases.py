@@ -11,7 +11,7 @@ from ..graphs import Regions, find_regions
 from ..inputs.arrays import ArrayLike, as_tensor, label_map_ndim
 from ..inputs.options import whole
 from ..inputs.orientation import Turn, read_orientation
-from ..inputs.spacing import SpacingLike, as_numbers, count_steps, has_affine, own_spacing, read_spacing
+from ..inputs.spacing import SpacingLike, as_numbers, count_steps, has_affine, own_spacing, read_steps
 from .task import Task
 
 Samples = Sequence[ArrayLike] | ArrayLike
@@ -78,7 +78,7 @@ class Cases:
         if spacing is not None:
             if validation is not None and 1 < self.training_count == len(np.atleast_2d(as_numbers(spacing))):
                 raise ValueError("spacing has a row for each training case. Add one for each validation case.")
-            self.spacing = read_spacing(spacing, len(self), ndim)[:, 3 - ndim :]
+            self.spacing = read_steps(spacing, len(self), ndim)
         self.orientations = [orientation] * len(self) if isinstance(orientation, str | None) else orientation
         if len(self.orientations) != len(self):
             raise ValueError(f"orientation has {len(self.orientations)} entries, but there are {len(self)} cases.")
@@ -100,7 +100,7 @@ class Cases:
                 f"{task.ndim} spatial axes."
             )
         spacing = own_spacing(sample, task.ndim) if self.spacing is None else self.spacing[index]
-        if has_affine(sample) and task.spacing != "required":
+        if has_affine(sample) and task.spacing != "required":  # a lazy case shows its spacing only now
             self.task = task._replace(spacing="optional" if spacing is None else "required")
         own, true = (
             read_orientation(self.orientations[index], sample, task.ndim),

@@ -35,7 +35,7 @@ class PaperClassifier(nn.Module):
         super().__init__()
         self.settings = {"conv": conv, "radius": radius}
         self.ndim, self.radius, self.reads_edges = ndim, radius, conv in ("ec", "gat")
-        self.rules = {"min_size": 41, "median": 3 if ndim == 2 else None}
+        self.find_options = {"min_size": 41, "median": 3 if ndim == 2 else None}
         width = 7 if ndim == 2 else 22
         self.conv = None if conv is None else CONVOLUTIONS[conv](classes, width, ndim)
         self.perceptron = nn.Linear(classes if conv is None else width, classes)
@@ -48,7 +48,8 @@ class PaperClassifier(nn.Module):
     def forward(self, graphs: Batch, dropout: float = 0) -> Tensor:
         x = graphs.x.to(self.perceptron.weight.dtype)
         if self.conv is not None:
-            x = self.conv(x, graphs.edge_index, *[graphs.edge_attr.to(x.dtype)][: self.reads_edges])
+            edge_attr = [graphs.edge_attr.to(x.dtype)] if self.reads_edges else []
+            x = self.conv(x, graphs.edge_index, *edge_attr)
             x = functional.dropout(x.relu(), dropout)
         return self.perceptron(x)
 
@@ -65,7 +66,7 @@ def read_graphs(cases: Cases, progress: bool) -> tuple[list[Data], list[Data]]:
     """Give the complete training and validation graphs. Without validation cases, a quarter is held out."""
     complete = PaperClassifier(cases.task.classes, cases.task.ndim, None, None)
     graphs = [
-        complete.connect(cases[index].find(**complete.rules))[0].cpu()
+        complete.connect(cases[index].find(**complete.find_options))[0].cpu()
         for index in track(range(len(cases)), "Building graphs", progress)
     ]
     count = cases.training_count

@@ -119,7 +119,7 @@ class Refiner(nn.Module):
         _check_method(method, conv)
         with _fitting(seed):
             cases = Cases((truths, truths), None, spacing, False, num_classes, ignore_index)
-            classifier: Classifier = learn_prior(cases, progress=False)[0]
+            classifier: Classifier = learn_prior(cases, progress=False)[0]  # reading them settles the task too
             if method == "paper":
                 classifier = PaperClassifier(cases.task.classes, cases.task.ndim, conv or "ec", None)
         return cls(method, cases.task._replace(kind="logits"), classifier, {"text": "Not chosen on held-out cases."})
@@ -147,7 +147,7 @@ class Refiner(nn.Module):
         """
         if turns := self.task.turns(batch, None):
             target = [turn.apply(truth) for truth, turn in zip(target, turns, strict=True)]
-        options = self.classifier.rules | {"target": target, "ignore_index": ignore_index}
+        options = self.classifier.find_options | {"target": target, "ignore_index": ignore_index}
         regions = self.task.find(batch, spacing, logits, turns, **options)
         if len(regions) > (most := self.classifier.most_in_loss * (len(regions.ptr) - 1)):
             options["min_size"] = int(regions.area.topk(most + 1, sorted=False).values.min()) + 1
@@ -199,29 +199,24 @@ class Refiner(nn.Module):
         turns = self.task.turns(batch, orientation)
         regions, labels, confidence = self._decide(batch, spacing, logits, turns)
         regions = regions.beside_engine()
-        pos = regions.pos / regions.spacing[regions.batch]
-        columns = regions.batch, regions.area, pos, regions.box, regions.pred, labels, confidence
+        places = regions.pos / regions.spacing[regions.batch]
+        columns = regions.batch, regions.area, places, regions.box, regions.pred, labels, confidence
+        rows = zip(*(column[labels != regions.pred].tolist() for column in columns), strict=True)
         changes = []
-        for sample, area, pos, box, *verdict in zip(
-            *(column[labels != regions.pred].tolist() for column in columns), strict=True
-        ):
+        for sample, area, pos, corners, old, new, belief in rows:
             if turns:
-                shape = regions.parts[sample].runs.shape[-self.task.ndim :]
-                pos, *box = (
-                    turns[sample].back().place(point, shape, end) for point, end in ((pos, 1), (box[0], 0), (box[1], 0))
-                )
-            changes.append(
-                Change(
-                    sample, area, tuple(pos), tuple(slice(*sorted(ends)) for ends in zip(*box, strict=True)), *verdict
-                )
-            )
+                back, shape = turns[sample].back(), regions.parts[sample].runs.shape[-self.task.ndim :]
+                pos = back.place(pos, shape, size=1)
+                corners = [back.place(corner, shape, size=0) for corner in corners]
+            box = tuple(slice(*sorted(ends)) for ends in zip(*corners, strict=True))
+            changes.append(Change(sample, area, tuple(pos), box, old, new, belief))
         return sorted(changes, key=lambda change: (change.sample, -change.area))
 
     @torch.inference_mode()  # the steps are many and small, and this spares each its bookkeeping
     def _decide(
         self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None, turns: list[Turn]
     ) -> tuple[Regions, Tensor, Tensor]:
-        regions = self.task.find(batch, spacing, logits, turns, **self.classifier.rules)
+        regions = self.task.find(batch, spacing, logits, turns, **self.classifier.find_options)
         with self._beside(regions) as worked_on:
             return regions, *self.classifier.decide(worked_on)
 
@@ -283,6 +278,11 @@ def _check_method(method: str, conv: str | None) -> None:
 @contextmanager
 def _fitting(seed: int) -> Iterator[None]:
     """Graphs are small, so training is on the CPU, where it repeats exactly, whatever modes the caller has set."""
-    with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.random.fork_rng([]),
+    ):
         torch.default_generator.manual_seed(whole(seed, "seed", 0, 2**63 - 1))
         yield

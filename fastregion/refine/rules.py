@@ -74,7 +74,10 @@ def fill_holes(
     tensor([0, 1, 1, 1])
     """
     regions = find_regions(batch, logits=logits, num_classes=num_classes, spacing=spacing, min_size=1)
-    return _drop(batch, regions, (regions.pred == 0) & ~read_scene(regions).is_outside.to(regions.device), fill=True)
+    if is_list(batch) and not batch:
+        return []
+    scene = read_scene(regions)
+    return regions.relabel(fill_from_neighbours(scene, scene.pred, (scene.pred == 0) & ~scene.is_outside))
 
 
 def _is_among(regions: Regions, classes: Iterable[int] | None) -> Tensor:
@@ -87,7 +90,7 @@ def _is_among(regions: Regions, classes: Iterable[int] | None) -> Tensor:
 def _drop(batch: ArrayLike, regions: Regions, dropped: Tensor, fill: bool) -> Any:
     if is_list(batch) and not batch:
         return []
-    if not fill:
+    if not fill or not dropped.any():
         return regions.relabel(regions.pred.masked_fill(dropped, 0))
     scene = read_scene(regions)
     return regions.relabel(fill_from_neighbours(scene, scene.pred, dropped.to(scene.pred.device)))

@@ -7,7 +7,7 @@ import torch
 from ..graphs import Regions, find_regions
 from ..inputs.arrays import ArrayLike, is_list, sample_shape
 from ..inputs.orientation import Turn, read_orientation
-from ..inputs.spacing import SpacingLike, has_affine, read_spacing
+from ..inputs.spacing import SpacingLike, has_affine, read_steps
 
 
 class Task(NamedTuple):
@@ -24,7 +24,7 @@ class Task(NamedTuple):
             return []
         own = [read_orientation(orientation, sample, self.ndim) for sample in batch]
         turns = [Turn.between(letters, self.orientation, self.ndim) for letters in own]
-        return [] if all(turn.is_none for turn in turns) else turns
+        return [] if all(turn.is_identity for turn in turns) else turns
 
     def find(
         self, batch: ArrayLike, spacing: SpacingLike, logits: bool | None, turns: list[Turn], **rules: Any
@@ -42,7 +42,7 @@ class Task(NamedTuple):
                 f"classes and {self.ndim} spatial axes. The batch axis comes first, then the channels."
             )
         if turns:
-            sizes = read_spacing(spacing, len(turns), self.ndim, batch)[:, 3 - self.ndim :]
+            sizes = read_steps(spacing, len(turns), self.ndim, batch)
             spacing = [own[list(turn.order)] for own, turn in zip(sizes, turns, strict=True)]
             batch = [turn.apply(sample) for sample, turn in zip(batch, turns, strict=True)]
         is_label_map = self.kind == "labels" and shape[0] == 1 and not logits

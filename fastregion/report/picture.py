@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch_geometric.data import Data
 
 from ..inputs.arrays import ArrayLike, as_tensor
-from ..inputs.spacing import SpacingLike, read_spacing
+from ..inputs.spacing import SpacingLike, read_steps
 from .colours import colours
 
 MAX_NAMES, NAMES_PER_COLUMN = 30, 15  # in the key
@@ -35,9 +35,7 @@ def _shortest_pairs(graph: Data) -> NDArray[np.integer]:
 def _richest_slice(planes: NDArray[np.generic]) -> int:
     """Find the slice with the most classes, and then the most foreground, from a sample of each one's pixels."""
     some = planes[:, :: planes.shape[1] // 200 + 1, :: planes.shape[2] // 200 + 1].astype(np.int32, order="C")
-    return max(
-        range(len(some)), key=lambda at: (np.count_nonzero(np.bincount(some[at].ravel())), np.count_nonzero(some[at]))
-    )
+    return max(range(len(some)), key=lambda at: (len(np.unique(some[at])), np.count_nonzero(some[at])))
 
 
 def draw_graph(axes: Axes, labels: NDArray[np.integer], graph: Data, pos: NDArray[np.floating]) -> None:
@@ -67,7 +65,7 @@ def plot_graph(
     array, ndim = as_tensor(labels, "labels").numpy(force=True), graph.pos.shape[1]
     if array.ndim != ndim or getattr(graph, "num_graphs", 1) != 1:
         raise ValueError(f"labels has shape {array.shape}, but must be one sample's {ndim}D label map, with its graph.")
-    steps = read_spacing(spacing, 1, ndim, labels)[0, 3 - ndim :]
+    steps = read_steps(spacing, 1, ndim, labels)[0]
     pos = graph.pos.numpy(force=True) / steps
     figure = Figure((7, 6) if ndim == 2 else (14, 5), layout="constrained")
     for axis, axes in enumerate(figure.subplots(1, 1 if ndim == 2 else 3, squeeze=False)[0]):

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from ..io.image import Array
 from ..models.segmenter import intensities
 
-Array = NDArray[Any]
 PLACES = 512  # pixels of each class that are kept as centres of patches
 
 

@@ -55,7 +55,8 @@ def train_cnn(
         except ValueError as error:  # the labels were checked, so it is the logits that are NaN
             raise _diverged(state["step"]) from error
 
-    steps, losses, saved_at = range(state["step"], plan.steps), [], time.monotonic()
+    steps, saved_at = range(state["step"], plan.steps), time.monotonic()
+    loss_sum, summed = torch.zeros((), dtype=torch.float32, device=fabric.device), 0
     validations = {math.ceil(plan.steps * (part + 1) / VALIDATIONS) for part in range(VALIDATIONS)}
     batches = _loader(run, plan, training, steps)
     for step, (images, labels) in enumerate(track(batches, "Training", run.is_first, len(steps)), steps.start):
@@ -67,11 +68,11 @@ def train_cnn(
         fabric.backward(loss)
         fabric.clip_gradients(wrapped, optimizer, max_norm=MAX_GRADIENT, error_if_nonfinite=False)
         optimizer.step()
-        losses.append(loss.detach())
+        loss_sum, summed = loss_sum + loss.detach(), summed + 1
         state["step"] = done = step + 1
         if done % STEPS_PER_LOOK and done not in validations:
             continue
-        mean_loss = float(fabric.all_reduce(torch.stack(losses).mean()))
+        mean_loss = float(fabric.all_reduce(loss_sum / summed))
         if not math.isfinite(mean_loss):
             raise _diverged(done)
         if fabric.broadcast(done == plan.steps or time.monotonic() - saved_at > SECONDS_PER_CHECKPOINT):
@@ -79,7 +80,7 @@ def train_cnn(
             saved_at = time.monotonic()
         if done in validations:
             run.note(f"Step {done} of {plan.steps}: loss {mean_loss:.3f}; {_validate(run, model, validation)}")
-            losses.clear()
+            loss_sum, summed = torch.zeros_like(loss_sum), 0
             module.train()
     return model.eval()
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import sys
 import unicodedata
@@ -43,6 +44,35 @@ def test_masks_of_0_and_1_against_0_and_255(run, cases, quick):
     run("refine", "model.safetensors", "probs", "-o", "out")
     np.testing.assert_array_equal(np.load("out/case0.npy"), cases.truths[0] > 0)
     assert json.loads(run("evaluate", "out", "labels", "--json").out)["mean"]["dice"] == 1
+
+
+def test_a_mask_whose_background_is_255(run, cases):
+    foreground = cases.truths[0] > 0
+    np.save("probs.npy", np.stack([~foreground, foreground]) * 0.8 + 0.1)
+    np.save("mask.npy", np.where(foreground, 0, 255))
+    assert json.loads(run("evaluate", "probs.npy", "mask.npy", "--values", "255,0", "--json").out)["mean"]["dice"] == 1
+
+
+def test_a_model_of_masks_takes_one_channel_of_probabilities(run, cases, quick):
+    for folder in "probs", "labels":
+        recode(folder, [0, 1, 1, 1])
+    run("fit", "probs", "labels", "-o", "model.safetensors")
+    np.save("new.npy", 1 - cases.probs[0, :1])
+    run("refine", "model.safetensors", "new.npy", "-o", "out.npy")
+    np.testing.assert_array_equal(np.load("out.npy"), cases.truths[0] > 0)
+
+
+def test_validation_cases_named_as_training_cases(run, cases, quick):
+    for folder in "probs", "labels":
+        recode(folder, [0, 1, 2, 3])
+        shutil.copytree(folder, f"held-{folder}")
+    np.save("labels/case0.npy", np.where(cases.truths[0] == 3, 7, cases.truths[0]))
+    run("fit", "probs", "labels", "--validation", "held-probs", "held-labels", "-o", "model.safetensors")
+    assert fr.Refiner.load("model.safetensors").legend["values"] == [0, 1, 2, 3, 7]
+
+
+def test_an_error_names_a_path_as_it_is(run):
+    assert "min_size_41" in run("evaluate", "min_size_41", "labels", fails=True).err
 
 
 def test_void_must_be_named(run, cases, quick):

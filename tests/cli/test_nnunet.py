@@ -10,6 +10,7 @@ import SimpleITK as itk
 from nibabel.orientations import axcodes2ornt, ornt_transform
 from PIL import Image
 
+import fastregion as fr
 from tests.refine.test_auto import swapped_cases
 
 NAMES = {"background": 0, "body": 1, "left": 2, "right": 3}
@@ -68,6 +69,23 @@ def test_fit_on_a_model_folder_and_refine_predictions(run, reorients, options):
     assert scores["classes"][0]["dice"] == 1
     if not options:
         assert "--save_probabilities" in run("refine", "refiner.safetensors", "out", "-o", "again", fails=True).err
+
+
+def test_nifti_files_that_state_no_orientation(run):
+    for folder in "pred", "labels":
+        Path(folder).mkdir()
+    probs, truths = swapped_cases(0, 6, 3)
+    for index, pair in enumerate(zip(probs.argmax(1), truths, strict=True)):
+        for folder, labels in zip(("pred", "labels"), pair, strict=True):
+            image = nibabel.Nifti1Image(labels.byte().numpy().T, None)
+            image.header.set_zooms((0.8, 0.9, 2))
+            image.to_filename(f"{folder}/{index}.nii")
+    run("fit", "pred", "labels", "-o", "refiner.safetensors")
+    offset = fr.Refiner.load("refiner.safetensors").classifier.prior.offset[3, 2]
+    np.testing.assert_allclose(offset, [20 * 0.8, 0, 0], atol=0.01)  # as nibabel shows the axes
+    run("refine", "refiner.safetensors", "pred", "-o", "out", "--report", "report.html")
+    for index, truth in enumerate(truths):
+        np.testing.assert_array_equal(np.asarray(nibabel.load(f"out/{index}.nii").dataobj).T, truth)
 
 
 def test_images_with_a_depth_of_one(run, model):

@@ -88,3 +88,15 @@ def test_a_step_with_no_labelled_region_has_a_loss_of_zero(device, min_size):
     loss.backward()
     assert loss.item() == 0
     assert not logits.grad.any()
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("unit", [1e-30, 1e-8, 0.7, 1e8, 1e30])
+@pytest.mark.parametrize("relation", ["minmax", "hausdorff"])
+def test_distances_keep_their_precision_on_long_rows_in_any_unit(device, unit, relation):
+    labels = torch.zeros(1, 1, 3, 100_000, dtype=torch.uint8)
+    labels[..., 0, 70_001:70_004], labels[..., 2, 70_007:99_999] = 1, 2
+    options = {"num_classes": 3, "min_size": 1, "skip_classes": [0], "spacing": (3 * unit, unit), "scale": unit}
+    farthest = [np.hypot(6, 29_997)] * 2 if relation == "minmax" else [np.hypot(6, 6), np.hypot(6, 29_995)]
+    found = fr.build_graphs(labels.to(device), relation=relation, **options).edge_attr.cpu()
+    np.testing.assert_allclose(found, [[np.hypot(6, 4), far] for far in farthest], rtol=3e-7)

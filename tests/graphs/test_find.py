@@ -96,3 +96,9 @@ def test_results_repeat_bit_for_bit(device):
     logits = smooth_logits(1, 2, 5, (30, 70)).to(device)
     first, second = (fr.build_graphs(logits, logits=True, min_size=9) for _ in range(2))
     assert all(torch.equal(first[name], value) for name, value in second.items())
+
+
+@pytest.mark.parametrize("labels", [torch.zeros(1, 2).long(), torch.zeros(1).bool(), torch.zeros(1)])
+def test_relabel_takes_one_class_for_each_node(labels):
+    with pytest.raises(ValueError, match=r"must be \(1,\) integers"):
+        fr.find_regions(torch.zeros(1, 1, 7, 7), num_classes=2).relabel(labels)

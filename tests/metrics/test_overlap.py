@@ -22,3 +22,15 @@ def test_against_counting_pixels(device, seed, shape, as_list):
 def test_an_unnamed_void_label_is_an_error():
     with pytest.raises(ValueError, match="ignore_index"):
         fr.mean_iou(torch.zeros(1, 2, 2), torch.full((1, 2, 2), 255), num_classes=2)
+
+
+@pytest.mark.parametrize("void", [255, -100])
+def test_a_prediction_may_be_void_only_where_the_truth_is(device, void):
+    truth = torch.tensor([[[0, 1, 1, void]]], device=device)
+    assert fr.confusion_matrix(truth, truth, num_classes=2, ignore_index=void).tolist() == [[1, 0], [0, 2]]
+    with pytest.raises(ValueError, match=f"pred holds the label {void}"):
+        fr.confusion_matrix(truth.flip(2), truth, num_classes=2, ignore_index=void)
+
+
+def test_no_samples():
+    assert fr.confusion_matrix([], [], num_classes=2).tolist() == [[0, 0], [0, 0]]

@@ -38,7 +38,7 @@ def test_every_form_of_input(refiner):
 
 
 def test_explain_accounts_for_every_change(refiner):
-    before, after = fr.find_regions(PROBS, **refiner.classifier.rules), refiner(PROBS)
+    before, after = fr.find_regions(PROBS, **refiner.classifier.find_options), refiner(PROBS)
     before, changes = before.relabel(before.pred), refiner.explain(PROBS)
     assert sum(change.area for change in changes) == (before != after).sum() > 0
     for change in changes:

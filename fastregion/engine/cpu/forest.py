@@ -18,7 +18,7 @@ from .vectors import Lanes, greatest, lane_numbers, least, load, select, store
 FANOUT_BITS = 4  # a wider group measures more boxes in vain, and leaves fewer branches to mispredict
 FANOUT = 1 << FANOUT_BITS
 # A group is seven vectors: the low z, y and x of its boxes, their high z, y and x, and the groups of their children.
-LOW, HIGH, CHILD, GROUP = 0, 3 * FANOUT, 6 * FANOUT, 7 * FANOUT
+HIGH, CHILD, GROUP = 3 * FANOUT, 6 * FANOUT, 7 * FANOUT
 LEAF, EMPTY = -1, -2
 
 

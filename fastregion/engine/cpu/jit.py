@@ -1,4 +1,8 @@
-"""How kernels are compiled: without the GIL, without allocation, and cached on disk."""
+"""How kernels are compiled: without the GIL, without allocation, and cached on disk.
+
+Two idioms recur in kernels. `+ 0` widens an integer to int64, so that a step compiles once and a variable keeps one
+type. An index in `np.uint64` spares Numba's test for a negative one.
+"""
 
 import contextlib
 import hashlib

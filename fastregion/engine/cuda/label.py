@@ -61,9 +61,8 @@ def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None)
         mean, facts = gpu.empty(count, rules.classes, dtype=pixels.float_dtype), [gpu.empty(count) for _ in range(3)]
         fields = mean, *facts, gpu.empty(count, 3, dtype=torch.float64), gpu.empty(count, 2, 3)
         nodes = Nodes._make([*fields, gpu.zeros(count, 0 if target is None else rules.classes), ptr])
-        totals, extents, sums = gpu.zeros(count * (10 + 2 * rules.classes * (rules.kind != "labels"))).tensor_split(
-            [4 * count, 10 * count]
-        )
+        sizes = [4 * count, 6 * count, 0 if rules.kind == "labels" else 2 * rules.classes * count]
+        totals, extents, sums = gpu.zeros(sum(sizes)).split(sizes)  # one launch clears all three
         gpu.kernels.measure_nodes(gpu.stream, class_map, patches, table, fields, totals, extents, gpu.send(spacing))
 
         def vote(voters: Tensor, votes: Tensor) -> Tensor:

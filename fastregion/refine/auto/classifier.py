@@ -61,7 +61,7 @@ class AutoClassifier(nn.Module):
     def __init__(self, classes: int, ndim: int, choice: str, reliability: float) -> None:
         super().__init__()
         self.choice, self.reliability = choice, reliability
-        self.rules = {"min_size": 1}
+        self.find_options = {"min_size": 1}
         self.prior = Prior(classes, ndim)
         self.network = Network(classes, ndim, MEMBERS) if choice == GNN else None
 

@@ -43,7 +43,8 @@ class Corrupter:
         shape = case.batch.shape[2:]
         self.steps = np.ones(task.ndim) * (1 if case.options["spacing"] is None else case.options["spacing"])
         self.steps = self.steps.reshape(task.ndim)
-        boxes = truth.box[truth.pred >= truth.pred.max().clamp(max=1)].numpy() / self.steps + 0.5
+        is_subject = truth.pred > 0 if truth.pred.any() else truth.pred == 0
+        boxes = truth.box[is_subject].numpy() / self.steps + 0.5
         subject = np.stack([boxes[:, 0].min(0), boxes[:, 1].max(0)])
         window = self._fit_window(shape, subject, 1 if self.is_labels else task.classes)
         self.steps = self.steps * [part.step for part in window]

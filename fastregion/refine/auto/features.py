@@ -2,7 +2,7 @@
 
 Evidence is measured against the prior, in terms that mean the same for every class. One small network can then judge
 all classes, and what it learns from one class serves the others. Nodes lie along the last axis, the only long one, so
-that torch's vector code is used.
+that torch's vector code is used. The rows and their order are part of the saved file's format.
 """
 
 from typing import NamedTuple
@@ -39,11 +39,11 @@ class Features(NamedTuple):
 
 
 def evidence_count(ndim: int) -> int:
-    return 17 + 2 * ndim
+    return 8 + 2 + 7 + 2 * ndim  # for any class, against the prior, and beside the class; two of them by axis
 
 
 def node_count(classes: int, ndim: int) -> int:
-    return 2 * classes + evidence_count(ndim) + 6 + ndim
+    return 2 * classes + evidence_count(ndim) + 4 + 2 + ndim  # then the shape, the disorder and the place
 
 
 def _squash(values: Tensor) -> Tensor:
@@ -55,74 +55,105 @@ def _look_up(table: Tensor, index: Tensor) -> Tensor:
     return table.T.contiguous().gather(1, index.view(1, -1).expand(table.shape[1], -1)).view(-1, *index.shape)
 
 
+class _Setting(NamedTuple):
+    """Each region, and what lies around it."""
+
+    x: Tensor  # (C, N)
+    pos: Tensor  # (ndim, N)
+    box: Tensor  # (2 * ndim, N)
+    border: Tensor  # (C, N) the share of its border on each class
+    around: Tensor  # (C, N) its neighbours' probabilities
+    perimeter: Tensor  # (N,)
+    outer_share: Tensor  # (N,) of its border, on the outside
+    neighbours: Neighbours
+    volumes: Tensor  # (B, C), as `centres` gives them
+    places: Tensor  # (B, C, ndim)
+
+
+class _Misfit(NamedTuple):
+    """How far each region is from what the prior expects of each class."""
+
+    offsets: Tensor  # (ndim, C, N) from the expected place, in deviations
+    place: Tensor  # (C, N)
+    size: Tensor  # (C, N) the log of the ratio
+
+
 def describe(scene: Scene, prior: Prior) -> Features:
-    count, ndim = scene.pos.shape
-    leads_outside, perimeter = scene.leads_outside, total(scene.border, scene.source, count)
-    shares = scene.border / perimeter[scene.source]
-    neighbours = Neighbours(
-        scene.target, total(torch.ones_like(scene.source), scene.source, count), shares * ~leads_outside
+    setting = _read_setting(scene)
+    misfit = _measure_misfit(scene, prior, setting)
+    candidates = _choose_candidates(scene, prior, setting, misfit)
+    evidence = _gather_evidence(scene, prior, setting, misfit, candidates)
+    nodes = torch.cat(
+        [setting.x, setting.border, evidence[:, 0], _shape(scene, prior, setting), _place(scene, prior, setting)]
     )
+    return Features(nodes, candidates, evidence, setting.neighbours)
+
+
+def _read_setting(scene: Scene) -> _Setting:
+    count, leads_outside = len(scene.pred), scene.leads_outside
+    perimeter = total(scene.border, scene.source, count)
+    shares, degrees = scene.border / perimeter[scene.source], total(torch.ones_like(scene.source), scene.source, count)
+    neighbours = Neighbours(scene.target, degrees, shares * ~leads_outside)
     outer_share = total(shares * leads_outside, scene.source, count)
     border = scene.borders_by_class(scene.pred[scene.target].masked_fill(leads_outside, 0), shares)
     around = neighbours.average(scene.x)
     around[:, 0] += outer_share
-    x, border, around, pos, box = (
-        rows.flatten(1).T.contiguous() for rows in (scene.x, border, around, scene.pos, scene.box)
-    )
+    columns = (rows.flatten(1).T.contiguous() for rows in (scene.x, scene.pos, scene.box, border, around))
+    return _Setting._make([*columns, perimeter, outer_share, neighbours, *centres(scene)])
 
-    volumes, places = centres(scene)
-    expected, variance = prior.expect(volumes, places)
-    sharpness = (variance + prior.extent.square() / 12).rsqrt()
-    expected, sharpness = _look_up(torch.stack([expected, sharpness], 1).mT.flatten(1), scene.sample).view(
-        2, ndim, -1, count
-    )
-    strays = (pos[:, None] - expected) * sharpness
-    stray, log_x = (strays.square().sum(0) + 1).log(), (x + 1e-4).log()
-    sizes = scene.volume.log() - prior.volume.log()[:, None]
 
-    with torch.no_grad():
-        promise = log_x / 2 + 8 * border.sqrt()
-        promise[1:] -= (2 * stray + sizes.relu() + 8 * (prior.presence == 0)[:, None])[1:]
-        candidates = (
-            promise.scatter_(0, scene.pred[None], torch.inf).T.topk(min(CANDIDATES, len(x))).indices.T.contiguous()
-        )
+def _measure_misfit(scene: Scene, prior: Prior, setting: _Setting) -> _Misfit:
+    count, ndim = scene.pos.shape
+    expected, variance = prior.expect(setting.volumes, setting.places)
+    by_sample = torch.stack([expected, (variance + prior.extent.square() / 12).rsqrt()], 1).mT.flatten(1)
+    centre, sharpness = _look_up(by_sample, scene.sample).view(2, ndim, -1, count)
+    offsets = (setting.pos[:, None] - centre) * sharpness
+    return _Misfit(offsets, (offsets.square().sum(0) + 1).log(), scene.volume.log() - prior.volume.log()[:, None])
+
+
+@torch.no_grad()
+def _choose_candidates(scene: Scene, prior: Prior, setting: _Setting, misfit: _Misfit) -> Tensor:
+    promise = (setting.x + 1e-4).log() / 2 + 8 * setting.border.sqrt()
+    promise[1:] -= (2 * misfit.place + misfit.size.relu() + 8 * (prior.presence == 0)[:, None])[1:]
+    promise.scatter_(0, scene.pred[None], torch.inf)
+    return promise.T.topk(min(CANDIDATES, scene.classes)).indices.T.contiguous()
+
+
+def _gather_evidence(scene: Scene, prior: Prior, setting: _Setting, misfit: _Misfit, candidates: Tensor) -> Tensor:
     is_own, is_foreground = (candidates == scene.pred).float(), candidates.clamp(max=1).float()
-    fit = (prior.touches + 0.003).log().fill_diagonal_(0) @ border
-    log_x, own_x, own_border, around, fit, stray, sizes = (
-        table.gather(0, candidates) for table in (log_x, x, border, around, fit, stray, sizes)
+    usual_borders = (prior.touches + 0.003).log().fill_diagonal_(0) @ setting.border
+    x, border, around, usual, place, size = (
+        table.gather(0, candidates)
+        for table in (setting.x, setting.border, setting.around, usual_borders, misfit.place, misfit.size)
     )
-    of_any_class = [
-        log_x / 4,
-        own_x,
-        is_own,
-        own_border,
-        own_border.sign(),
-        (around + 1e-3).log() / 4,
-        fit / 3,
-        1 - is_foreground,
-    ]
+    log_x, log_around = (x + 1e-4).log() / 4, (around + 1e-3).log() / 4
+    of_any_class = [log_x, x, is_own, border, border.sign(), log_around, usual / 3, 1 - is_foreground]
     of_foreground = [
-        torch.stack([stray, sizes.clamp(-10, 4) / 4]),
-        _squash(strays.gather(1, candidates.expand(ndim, -1, -1))),
-        *_beside_class(scene, prior, volumes, places, pos, box, candidates, is_own),
+        torch.stack([place, size.clamp(-10, 4) / 4]),
+        _squash(misfit.offsets.gather(1, candidates.expand(len(setting.pos), -1, -1))),
+        *_beside_class(scene, prior, setting, candidates, is_own),
     ]
     evidence = torch.cat([*(table[None] for table in of_any_class), *of_foreground])
     evidence[len(of_any_class) :] *= is_foreground
+    return evidence
 
-    landmarks = volumes * prior.is_landmark
-    centre = (places * landmarks[..., None]).sum(1) / landmarks.sum(1, keepdim=True).clamp(min=1e-30)
-    place = _squash((pos - _look_up(centre, scene.sample)) * (3 / prior.extent[1:].amax(0))[:, None])
-    shape = [
-        (scene.volume.log() - prior.volume.log().mean()).clamp(min=-10) / 4,
-        scene.volume / (box[ndim:] - box[:ndim]).prod(0),
-        ((perimeter / (2 * ndim)).log() - scene.volume.log() * (1 - 1 / ndim)).clamp(
-            min=-1
-        ),  # amid specks with no node
-        outer_share,
-        *_look_up(_disorder(scene, prior), scene.sample),
-    ]
-    nodes = torch.cat([x, border, evidence[:, 0], torch.stack(shape), place * landmarks.any(1)[scene.sample]])
-    return Features(nodes, candidates, evidence, neighbours)
+
+def _shape(scene: Scene, prior: Prior, setting: _Setting) -> Tensor:
+    ndim, log_volume = len(setting.pos), scene.volume.log()
+    size = (log_volume - prior.volume.log().mean()).clamp(min=-10) / 4
+    fullness = scene.volume / (setting.box[ndim:] - setting.box[:ndim]).prod(0)
+    # Amid specks that have no node, a region's perimeter is 0.
+    raggedness = ((setting.perimeter / (2 * ndim)).log() - log_volume * (1 - 1 / ndim)).clamp(min=-1)
+    disorder = _look_up(_disorder(scene, prior), scene.sample)
+    return torch.stack([size, fullness, raggedness, setting.outer_share, *disorder])
+
+
+def _place(scene: Scene, prior: Prior, setting: _Setting) -> Tensor:
+    """Give each region's place from the centre of its sample's landmarks, or 0 if that has none."""
+    landmarks = setting.volumes * prior.is_landmark
+    centre = (setting.places * landmarks[..., None]).sum(1) / landmarks.sum(1, keepdim=True).clamp(min=1e-30)
+    place = _squash((setting.pos - _look_up(centre, scene.sample)) * (3 / prior.extent[1:].amax(0))[:, None])
+    return place * landmarks.any(1)[scene.sample]
 
 
 def _disorder(scene: Scene, prior: Prior) -> Tensor:
@@ -133,17 +164,9 @@ def _disorder(scene: Scene, prior: Prior) -> Tensor:
     return torch.stack([(extra * is_limited).sum(1), (extra * ~is_limited).sum(1)], 1).log1p() / 2
 
 
-def _beside_class(
-    scene: Scene,
-    prior: Prior,
-    volumes: Tensor,
-    places: Tensor,
-    pos: Tensor,
-    box: Tensor,
-    candidates: Tensor,
-    is_own: Tensor,
-) -> list[Tensor]:
+def _beside_class(scene: Scene, prior: Prior, setting: _Setting, candidates: Tensor, is_own: Tensor) -> list[Tensor]:
     """Compare each region with what the sample already has of each candidate class, and describe that class."""
+    pos, volumes = setting.pos, setting.volumes
     ndim, (samples, classes) = len(pos), volumes.shape
     largest = leaders(scene.volume, scene.groups(scene.pred), volumes.numel())
     kind = torch.stack([prior.presence, prior.limit.clamp(max=1).float(), prior.pieces.clamp(min=1).log()], 1)
@@ -152,12 +175,12 @@ def _beside_class(
         (volumes / prior.volume + 0.02).log().view(-1, 1) / 2,
         volumes.view(-1, 1),
         (1 / prior.extent).repeat(samples, 1),
-        places.view(-1, ndim),
+        setting.places.view(-1, ndim),
         *scene.box[largest].unbind(1),
     ]
     table = _look_up(torch.cat(columns, 1), scene.sample * classes + candidates)
     kind, volume, scale, centre, main_low, main_high = table.split([4, 1, ndim, ndim, ndim, ndim])
-    low, high = box[:, None].split(ndim)
+    low, high = setting.box[:, None].split(ndim)
     found_scale = scale * volume.sign()
     gaps = torch.maximum(main_low - high, low - main_high).relu() * found_scale
     return [

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...engine.contract import NO_NODES
 from ...graphs import find_regions
 from ...progress import track
 from ..cases import Case, Cases
@@ -17,7 +18,7 @@ from .prior import Prior
 from .selection import choose, try_choices
 from .training import Lesson, make_lesson, train
 
-MAX_CLASSES = 1024  # the prior relates every class to every other
+MAX_REFINER_CLASSES = 1024  # the prior relates every class to every other
 COPIES, MAX_COPIES_PER_CASE = 480, 48  # corrupted copies: more teach more, and take longer to make
 COPIES_PER_ORIGINAL = 6  # the case itself, and its truth, are repeated to keep this mix
 
@@ -30,16 +31,16 @@ def learn_prior(
     With `checks`, an error in a case's CNN output shows now, before the long work.
     """
     classes, ndim = cases.task.classes, cases.task.ndim
-    if not 2 <= classes <= MAX_CLASSES:
+    if not 2 <= classes <= MAX_REFINER_CLASSES:
         raise ValueError(
-            f"there are {classes} classes, but a refiner takes 2 to {MAX_CLASSES}. Number them without gaps."
+            f"there are {classes} classes, but a refiner takes 2 to {MAX_REFINER_CLASSES}. Number them without gaps."
         )
     classifier = AutoClassifier(classes, ndim, GNN, 0)
     truths = []
     for index in track(range(len(cases)), "Reading labels", progress):
         case = cases[index]
         if checks:
-            case.find(min_size=2**31)
+            case.find(min_size=NO_NODES)
         truths.append(_read_truth(case, cases.task))
     classifier.prior.learn([scene for scene, _ in truths])
     if not classifier.prior.presence.any():
@@ -51,7 +52,7 @@ def fit_auto(cases: Cases, start: dict[str, Tensor] | None, progress: bool) -> t
     if (count := len(cases)) < 2:
         raise ValueError("a refiner is checked on held-out cases, so it needs at least 2 cases, and better 3 or more.")
     classifier, truths = learn_prior(cases, progress, checks=True)
-    first_held_out = cases.training_count % count
+    first_held_out = cases.training_count if cases.training_count < count else 0  # with no validation, all take turns
     folds = [-1] * first_held_out + (torch.randperm(count - first_held_out) % MEMBERS).tolist()
     copies, rng = min(max(COPIES // count, 1), MAX_COPIES_PER_CASE), np.random.default_rng(torch.initial_seed())
     lessons = []

@@ -77,13 +77,13 @@ def _joined(trials: list[Trial]) -> Scores:
 
 
 def _result(trials: list[Trial]) -> Result:
-    _, on_truth, changes, right = zip(*trials, strict=True)
+    changes, right = sum(trial.changes for trial in trials), sum(trial.right_changes for trial in trials)
     means = _joined(trials).mean()
-    kept = float(torch.cat(on_truth).nanmean(0)[1:].nanmean())
+    kept = float(torch.cat([trial.dice_on_truth for trial in trials]).nanmean(0)[1:].nanmean())
     dice, hd, kept = (
         perfect if math.isnan(value) else value for value, perfect in ((means["dice"], 1), (means["hd"], 0), (kept, 1))
     )
-    return Result(dice, hd, kept, (sum(right) + 1) / (sum(changes) + 2))
+    return Result(dice, hd, kept, (right + 1) / (changes + 2))
 
 
 def choose(cases: list[dict[str, Trial]], pixel: float, prior: Prior) -> tuple[str, dict[str, Result]]:
