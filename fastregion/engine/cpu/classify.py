@@ -12,6 +12,7 @@ from .jit import step
 from .tile import HALF, LANES, Tile, open_row, origin_of
 from .vectors import (
     Lanes,
+    after,
     bits,
     exp,
     fold,
@@ -93,13 +94,13 @@ def classify_row(layout: Layout, row: int, tile: Tile) -> int:
             return 0
         tile.firsts[blocks] = x
         blocks += 1
-        changed = bits(winner != label) & (-1 << (x - origin))
+        changed = bits(winner != after(label, winner)) & (-1 << (x - origin))
         while changed:
             first = lowest_bit(changed)
-            label = lane(winner, first) + 0
-            tile.starts[count], tile.labels[count] = origin + first, label
+            tile.starts[np.uint64(count)], tile.labels[np.uint64(count)] = origin + first, lane(winner, first)
             count += 1
-            changed = bits(winner != label) & (-1 << first)
+            changed &= changed - 1
+        label = lane(winner, LANES - 1) + 0
         x += LANES
         if tile.merges and tile.starts[count - 1] <= origin:
             last = min(width - LANES, x + MAX_ADDS * LANES)

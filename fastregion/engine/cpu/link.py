@@ -15,11 +15,17 @@ PATCH = np.dtype([("parent", np.int32), ("area", np.int32), ("label", np.int32),
 
 
 @step
+def parent_of(patches: Array, patch: int) -> int:
+    return int(patches[np.uint64(patch)].parent + 0)
+
+
+@step
 def find_root(patches: Array, patch: int) -> int:
-    while patches[patch].parent != patch:
-        patches[patch].parent = patches[patches[patch].parent].parent
-        patch = patches[patch].parent
-    return patch
+    root = parent_of(patches, patch)  # most are a root or its child, and this spares a branch to tell which
+    while parent_of(patches, root) != root:
+        patches[np.uint64(root)].parent = parent_of(patches, parent_of(patches, root))
+        root = parent_of(patches, root)
+    return root
 
 
 @step
@@ -79,14 +85,14 @@ def link_row(rows: Rows, row: int, z: int, y: int, connectivity: int, patches: A
             if other.node != run.node:
                 root = find_root(patches, other.node + 0)
                 own = find_root(patches, root if run.node == NO_NODE else run.node + 0)
-                run.node = patches[max(own, root)].parent = min(own, root)
+                run.node = patches[np.uint64(max(own, root))].parent = min(own, root)
 
 
 @step
 def open_patches(rows: Rows, row: int, patches: Array, count: int) -> int:
     """Give a patch to each run of the row that has none, count areas, and give the new number of patches."""
     for index in range(rows.ptr[row], rows.ptr[row + 1]):
-        run = rows.runs[index]
+        run = rows.runs[np.uint64(index)]
         patch, is_new = patches[np.uint64(count)], run.node == NO_NODE
         patch.parent, patch.area, patch.label = count, 0, run.label  # a spare one is overwritten by the next
         run.node = count if is_new else run.node

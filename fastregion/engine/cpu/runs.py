@@ -16,6 +16,7 @@ from .vectors import bits, lowest_bit, read
 
 RUN = np.dtype([("start", np.int32), ("end", np.int32), ("label", np.int32), ("node", np.int32)])
 BYTES = 32
+LAST_BYTES = 0xFFFFFFFF, 0xAAAAAAAA, 0x88888888, 0x80808080  # of each item of 1, 2, 4 or 8 bytes, as a mask
 VOID = -1  # the label of void pixels
 INVALID = -2
 
@@ -40,6 +41,18 @@ def as_runs(rows: Rows, samples: int) -> Runs:
 
 
 @step
+def list_changes(changed: int, first_byte: int, shift: int, starts: Array, count: int) -> int:
+    """Add to `starts` the items of `1 << shift` bytes that have a byte in the mask `changed`. Give the new count."""
+    lower_bytes = LAST_BYTES[shift] ^ (2**BYTES - 1)
+    changed = ((changed & lower_bytes) + lower_bytes | changed) & LAST_BYTES[shift]  # any byte carries into the last
+    while changed:
+        starts[np.uint64(count)] = (first_byte + lowest_bit(changed)) >> shift
+        count += 1
+        changed &= changed - 1
+    return count
+
+
+@step
 def find_changes(address: int, stride: int, item_size: int, width: int, starts: Array) -> int:
     """Write into `starts` 0, each position that differs from its left neighbour, and `width`. Count the stretches."""
     starts[0] = 0
@@ -51,12 +64,8 @@ def find_changes(address: int, stride: int, item_size: int, width: int, starts: 
         while done < size:
             at = min(done, size - BYTES)  # the last block overlaps the one before
             changed = bits(read(address + at, np.uint8, BYTES) != read(address + at - item_size, np.uint8, BYTES))
-            changed >>= done - at
-            while changed:
-                x = (done + lowest_bit(changed)) >> shift
-                starts[count] = x
-                count += 1
-                changed &= -1 << (((x + 1) << shift) - done)
+            if changed:
+                count = list_changes(changed >> (done - at), done, shift, starts, count)
             done += BYTES
     else:
         for x in range(1, width):
@@ -76,15 +85,15 @@ def read_label(address: int, dtype: int, classes: int, void: int) -> int:
 
 @step
 def set_run(runs: Array, index: int, start: int, end: int, label: int) -> None:
-    run = runs[index]
+    run = runs[np.uint64(index)]
     run.start, run.end, run.label, run.node = start, end, label, NO_NODE
 
 
 @step
 def append_run(runs: Array, first: int, count: int, start: int, end: int, label: int) -> int:
     """Add a stretch to the row that begins at run `first`, and give the new count of runs."""
-    if count > first and runs[count - 1].label == label:
-        runs[count - 1].end = end
+    if count > first and runs[np.uint64(count - 1)].label == label:
+        runs[np.uint64(count - 1)].end = end
         return count
     set_run(runs, count, start, end, label)
     return count + 1

@@ -197,6 +197,13 @@ def lane(code: _Emitter, vector: Value, index: Value) -> Any:
     return code.builder.extract_element(vector[0], index[0])
 
 
+@_primitive(lambda first, vector: vector)
+def after(code: _Emitter, first: Value, vector: Value) -> Any:
+    """Move each lane up by one, and put `first` in lane 0."""
+    lanes = code.result.lanes
+    return code.shuffle(vector[0], [lanes, *range(lanes - 1)], code.spread(first, code.result))
+
+
 @_primitive(lambda mask: types.int64)
 def bits(code: _Emitter, mask: Value) -> Any:
     """Pack a mask into an integer, lane 0 lowest."""
