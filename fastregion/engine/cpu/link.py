@@ -62,6 +62,19 @@ def find_matches(rows: Rows, row: int, earlier: int, by_corners: bool, matches: 
         index, other = following, other_following
 
 
+@step
+def runs_alike(rows: Rows, row: int, earlier: int) -> bool:
+    """Tell whether each run touches the one at its place in the earlier row, of its class, and no other of that."""
+    first, other_first, count = rows.ptr[row], rows.ptr[earlier], rows.ptr[row + 1] - rows.ptr[row]
+    if count != rows.ptr[earlier + 1] - other_first:
+        return False
+    is_alike = True
+    for at in range(count):
+        run, other = rows.runs[np.uint64(first + at)], rows.runs[np.uint64(other_first + at)]
+        is_alike &= (run.label == other.label) & (max(run.start, other.start) < min(run.end, other.end))
+    return is_alike
+
+
 def room_for_matches(width: int) -> Array:
     return np.empty((2 * width + 1, 2), np.uint32)
 
@@ -78,6 +91,10 @@ def link_row(rows: Rows, row: int, z: int, y: int, connectivity: int, patches: A
         steps = abs(dz) + abs(dy)
         earlier = row + dz * rows.height + dy
         if steps > connectivity or not 0 <= y + dy < rows.height or earlier < 0:
+            continue
+        if neighbour == 0 and runs[rows.ptr[row]].node == NO_NODE and runs_alike(rows, row, earlier):
+            for index in range(rows.ptr[row], rows.ptr[row + 1]):
+                runs[np.uint64(index)].node = runs[np.uint64(index - rows.ptr[row] + rows.ptr[earlier])].node
             continue
         # One more step may go sideways.
         for at in range(find_matches(rows, row, earlier, steps < connectivity, matches)):

@@ -12,7 +12,7 @@ from .vectors import Lanes, lane, load, prefetch, read, splat, store, transpose
 LANES = 16  # a cache line of float32
 HALF = LANES // 2
 # Bytes to prefetch in each class, and in all together: more hides more latency, but crowds the second-level cache.
-AHEAD, ALL_AHEAD = 3072, 200_000
+AHEAD, ALL_AHEAD = 2048, 200_000
 FEW_CHANNELS = 3  # if they come last, so few are copied one by one as quickly as a square is transposed
 _WINDOW = np.repeat([0, -1, 0], LANES)
 _WINDOWS: dict[type, Array] = {
