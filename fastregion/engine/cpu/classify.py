@@ -1,14 +1,15 @@
 """From one row of probabilities or logits to its stretches of one class, and to probabilities in a tile.
 
 The row is read once, a block of pixels at a time through all classes, so that the best value so far stays in
-registers. The same pass checks the values. Most blocks lie inside a region, which one look at that region's class
-proves: they need no comparisons, and are added onto the block before, so that pooling has little left to visit.
+registers. The same pass checks the values. Most blocks lie inside a region, which is quick to prove: for probabilities,
+by one look at that region's class. They are added onto the block before, so that pooling has little left to visit.
 """
 
 import numpy as np
 
 from ..contract import TOLERANCE, Layout
-from .jit import step
+from .jit import Array, step
+from .memory import address_of
 from .tile import HALF, LANES, Tile, open_row, origin_of
 from .vectors import (
     Lanes,
@@ -39,14 +40,54 @@ def are_probabilities(total: Lanes, lowest: Lanes, classes: int) -> bool:
 
 
 @step
-def add_block(source: int, class_stride: int, tile: Tile, at: int) -> bool:
-    """Add a block of the input onto the tile's block at `at`, and tell whether it is valid."""
+def exponentiate(source: int, class_stride: int, tile: Tile, at: int, best: Lanes) -> Lanes:
+    """Put e to a block's logits less the best into the tile at `at`. Give the factor that makes those probabilities.
+
+    It is NaN where a logit is, or the best is infinite.
+    """
+    total = splat(0, tile.blocks.dtype, LANES)
+    for label in range(tile.classes):
+        power = exp(read(source + label * class_stride, tile.blocks.dtype, LANES) - best)
+        store(tile.blocks, at + label * LANES, power)
+        total = total + power
+    return 1 / total
+
+
+@step
+def is_inside(source: int, class_stride: int, tile: Tile, label: int) -> bool:
+    """Tell whether a block plainly has one class throughout."""
+    own = read(source + label * class_stride, tile.blocks.dtype, LANES)
+    if not tile.logits:
+        return bool(bits(own > SURE) == ALL)
+    prefetch(source + label * class_stride + tile.ahead)
+    rival = splat(-np.inf, tile.blocks.dtype, LANES)
+    for other in range(tile.classes - 1):
+        address = source + (other + (other >= label)) * class_stride
+        prefetch(address + tile.ahead)
+        rival = maximum(rival, read(address, tile.blocks.dtype, LANES))
+    return bool(bits(own > rival) == ALL)
+
+
+@step
+def add_lanes(blocks: Array, at: int, values: Lanes) -> None:
+    store(blocks, at, load(blocks, at, HALF) + fold(values))
+
+
+@step
+def add_block(source: int, class_stride: int, tile: Tile, at: int, winner: int) -> bool:
+    """Add a block of one class onto the tile's block at `at`, and tell whether it is valid."""
     blocks = tile.blocks
+    if tile.logits:
+        spare, best = at + tile.classes * LANES, read(source + winner * class_stride, blocks.dtype, LANES)
+        share = exponentiate(source, class_stride, tile, spare, best)
+        for label in range(tile.classes):
+            add_lanes(blocks, at + label * LANES, load(blocks, spare + label * LANES, LANES) * share)
+        return bool(bits(share > 0) == ALL)
     lowest = total = splat(0, blocks.dtype, LANES)
     for label in range(tile.classes):
         prefetch(source + tile.ahead)
         value = read(source, blocks.dtype, LANES)
-        store(blocks, at + label * LANES, load(blocks, at + label * LANES, HALF) + fold(value))
+        add_lanes(blocks, at + label * LANES, value)
         lowest, total = minimum(lowest, value), total + value
         source += class_stride
     return are_probabilities(total, lowest, tile.classes)
@@ -69,15 +110,10 @@ def copy_block(source: int, class_stride: int, tile: Tile, at: int) -> tuple[Lan
         best, lowest, total = maximum(best, value), minimum(lowest, value), total + value
     if not tile.logits:
         return winner, are_probabilities(total, lowest, tile.classes)
-    total = splat(0, blocks.dtype, LANES)
-    for label in range(tile.classes):
-        value = exp(load(blocks, at + label * LANES, LANES) - best)
-        store(blocks, at + label * LANES, value)
-        total = total + value
-    share = 1 / total
+    share = exponentiate(address_of(blocks) + at * blocks.itemsize, LANES * blocks.itemsize, tile, at, best)
     for label in range(tile.classes):
         store(blocks, at + label * LANES, load(blocks, at + label * LANES, LANES) * share)
-    return winner, bits(total >= 1) == ALL  # false for NaN, which an infinite best value gives too
+    return winner, bits(share > 0) == ALL
 
 
 @step
@@ -104,11 +140,8 @@ def classify_row(layout: Layout, row: int, tile: Tile) -> int:
         x += LANES
         if tile.merges and tile.starts[count - 1] <= origin:
             last = min(width - LANES, x + MAX_ADDS * LANES)
-            while (
-                x <= last
-                and bits(read(address + x * size + label * class_stride, tile.blocks.dtype, LANES) > SURE) == ALL
-            ):
-                if not add_block(address + x * size, class_stride, tile, at):
+            while x <= last and is_inside(address + x * size, class_stride, tile, label):
+                if not add_block(address + x * size, class_stride, tile, at, label):
                     return 0
                 x += LANES
     tile.firsts[blocks] = tile.starts[count] = width

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from ..contract import NO_NODE, Layout, Pixels, Runs
 from . import threads
+from .classify import exponentiate
 from .jit import Array, kernel, step
 from .memory import address_of, aligned, is_half, narrow
 from .runs import Rows, as_rows
 from .scan import split_rows
 from .tile import LANES, Tile, make_tile, open_row, origin_of
-from .vectors import Lanes, exp, lane_numbers, load, maximum, prefetch, read, select, splat, store
+from .vectors import Lanes, lane_numbers, load, maximum, prefetch, read, select, splat, store
 
 
 @step
@@ -34,18 +35,15 @@ def spread_gradient(rows: Rows, index: int, origin: int, gradient: Array, spread
 
 
 @step
-def exponentiate(source: int, class_stride: int, tile: Tile, spread: Array) -> tuple[Lanes, Lanes]:
-    """Put a block's p, times some factor, into the tile. Give one over that factor, and sum(p * g)."""
+def weigh_block(source: int, class_stride: int, tile: Tile, spread: Array) -> tuple[Lanes, Lanes]:
+    """Put a block's powers into the tile. Give the factor that makes them p, and sum(p * g)."""
     best = splat(-np.inf, spread.dtype, LANES)
     for label in range(tile.classes):
         prefetch(source + label * class_stride + tile.ahead)
         best = maximum(best, read(source + label * class_stride, spread.dtype, LANES))
-    total = weighted = splat(0, spread.dtype, LANES)
+    share, weighted = exponentiate(source, class_stride, tile, 0, best), splat(0, spread.dtype, LANES)
     for label in range(tile.classes):
-        power = exp(read(source + label * class_stride, spread.dtype, LANES) - best)
-        store(tile.blocks, label * LANES, power)
-        total, weighted = total + power, weighted + power * load(spread, label * LANES, LANES)
-    share = 1 / total
+        weighted = weighted + load(tile.blocks, label * LANES, LANES) * load(spread, label * LANES, LANES)
     return share, weighted * share
 
 
@@ -72,7 +70,7 @@ def softmax_backward_rows(
             if origin + LANES > spread_until:
                 index = spread_gradient(rows, index, origin, gradient, spread)
                 spread_until = rows.runs[index].end if rows.runs[index].start <= origin else 0
-            share, expected = exponentiate(address + origin * spread.itemsize, class_stride, tile, spread)
+            share, expected = weigh_block(address + origin * spread.itemsize, class_stride, tile, spread)
             at = line + origin * layout.item_size
             for own in range((tile.classes - layout.channels) * LANES, tile.classes * LANES, LANES):
                 prefetch(address_of(out) + at + tile.ahead)

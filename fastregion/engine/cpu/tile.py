@@ -45,7 +45,7 @@ def make_tile(layout: Layout, logits: bool, merges: bool) -> Tile:
     room, lists = aligned(2 * size + LANES**2 + classes * HALF, dtype), np.empty((3, pitch + 1), np.int64)
     staged, blocks, rest = room[:size], room[size : 2 * size], room[2 * size :]
     arrays = staged, rest[: LANES**2], blocks, lists[0], lists[1], lists[2], rest[LANES**2 :], _WINDOWS[dtype]
-    return Tile(classes, pitch, min(AHEAD, ALL_AHEAD // classes), logits, merges and not logits, *arrays)
+    return Tile(classes, pitch, min(AHEAD, ALL_AHEAD // classes), logits, merges, *arrays)
 
 
 @step
