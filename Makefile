@@ -40,8 +40,8 @@ campaign: .venv/dev
 
 # The vector code as other x86 processors get it: with AVX2 at most, and with nothing past SSE2.
 processors: .venv/dev
-	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES= $(PYTEST) $(KERNEL_TESTS)
-	NUMBA_CPU_NAME=generic $(PYTEST) $(KERNEL_TESTS)
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES= $(PYTEST)
+	NUMBA_CPU_NAME=generic $(PYTEST)
 
 # In the Python at hand, which must already have a CUDA build of torch: nothing is downloaded.
 gpu-check:

@@ -115,10 +115,13 @@ def test_without_a_layout_the_gnn_may_not_trade_one_class_for_another(limit, dic
     assert choose(cases, 1, prior_with(limit, limit))[0] == ("GNN" if is_gnn else "no change")
 
 
-@pytest.mark.parametrize(("limit", "dice", "is_gnn"), [(1, 0.8, False), (0, 0.8, True), (0, 0.7, False)])
-def test_the_gnn_wins_a_tie_where_rules_cannot_limit_a_class(limit, dice, is_gnn):
+@pytest.mark.parametrize(
+    ("limits", "dice", "is_gnn"),
+    [((1, 1), 0.8, False), ((1, 0), 0.8, True), ((1, 0), 0.7, False), ((0, 0), 0.8, False)],
+)
+def test_the_gnn_wins_a_tie_where_rules_cannot_limit_a_class(limits, dice, is_gnn):
     cases = [dict.fromkeys(RULES, trial(0.8, 0.8)) | {"no change": trial(0.5, 0.5), "GNN": trial(0.8, dice)}] * 3
-    assert choose(cases, 1, prior_with(1, limit))[0] == ("GNN" if is_gnn else "keep largest, fill")
+    assert choose(cases, 1, prior_with(*limits))[0] == ("GNN" if is_gnn else "keep largest, fill")
 
 
 def test_a_faultless_cnn_is_left_alone():

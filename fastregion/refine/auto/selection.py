@@ -111,13 +111,15 @@ def choose(cases: list[dict[str, Trial]], pixel: float, prior: Prior) -> tuple[s
             best = name
     # Where no class has a fixed place, as in a street, the GNN can gain by trading one class for another as these few
     # scenes favour. That does harm in other scenes.
-    if not prior.is_landmark.any() and harms_a_class(GNN):
+    has_layout = bool(prior.is_landmark.any())
+    if not has_layout and harms_a_class(GNN):
         return best, held_out
     # A few cases seldom separate two good choices. The GNN, which mends more kinds of mistake, gets the benefit of one
     # standard error against a rule, and none against no change.
-    # Rules leave the large strays of a class with no piece limit, which few cases may not show, so there it wins a tie.
+    # Rules leave the large strays of a class with no piece limit, which few cases may not show. Given a layout to place
+    # that class by, the GNN wins a tie.
     saved = savings(best, GNN)
-    margin = GNN_MARGIN if prior.limit[prior.pieces > 0].all() else -GNN_MARGIN
+    margin = -GNN_MARGIN if has_layout and not prior.limit[prior.pieces > 0].all() else GNN_MARGIN
     doubt = saved.std(ddof=min(len(saved) - 1, 1)) / math.sqrt(len(saved))
     if is_harmless(GNN) and savings(NO_CHANGE, GNN).mean() > GNN_MARGIN and saved.mean() + doubt > margin:
         best = GNN
