@@ -71,5 +71,7 @@ def _label(rules: Rules, pixels: Pixels, spacing: Spacing, target: Target | None
 
 
 def _is_all_ones(pixels: Pixels, part: Part) -> bool:
+    if pixels.tensor.shape[1] != 1:
+        return False
     has_one_run_a_row = 0 < len(part.runs.table) == len(part.runs.row_ptr) - 1
-    return pixels.tensor.shape[1] == 1 and has_one_run_a_row and bool(pixels.tensor.detach().min() == 1)
+    return has_one_run_a_row and bool(pixels.tensor.detach().min() == 1)

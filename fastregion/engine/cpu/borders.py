@@ -15,6 +15,7 @@ class Borders(NamedTuple):
     """Groups are those of `Comparison`. A piece that both maps share lies at distance 0, and needs no search."""
 
     pieces: Array  # of PIECE, with their group as their node
+    sample_ptr: Array  # each sample's first piece
     sizes: Array  # the pixels of each group
     unshared: Array  # those in pieces that are not shared
 
@@ -81,17 +82,15 @@ def mark_shared(pieces: Array, first: int, middle: int, last: int, unshared: Arr
 
 
 @kernel
-def trace_borders(
-    pred: Rows, truth: Rows, groups: Array, cursors: Array, out: Array, sizes: Array, unshared: Array
-) -> int:
-    count = 0
+def trace_borders(pred: Rows, truth: Rows, groups: Array, cursors: Array, borders: Borders) -> None:
+    out, sizes, count = borders.pieces, borders.sizes, 0
     for row, (sample, z, y) in enumerate(np.ndindex((len(groups), pred.depth, pred.height))):
         first = middle = count
         for side in range(2):
             rows = truth if side else pred
             middle, count = count, trace_row(rows, row, z, y, cursors, groups[sample], side, out, sizes, count)
-        mark_shared(out, first, middle, count, unshared)
-    return count
+        mark_shared(out, first, middle, count, borders.unshared)
+        borders.sample_ptr[sample + 1] = count
 
 
 def find_borders(pred: Rows, truth: Rows, counts: Array, ndim: int) -> Borders:
@@ -101,5 +100,6 @@ def find_borders(pred: Rows, truth: Rows, counts: Array, ndim: int) -> Borders:
     sizes, unshared = np.zeros((2, 2 * groups.size), np.int64)
     # A run has a piece at each end, and one more for each run that starts beside it. Most of this is never touched.
     pieces = np.empty(min(2 * ndim * int(pred.ptr[-1] + truth.ptr[-1]), 2 * (len(pred.ptr) - 1) * pred.width), PIECE)
-    count = trace_borders(pred, truth, groups, np.empty(2 * ndim - 2, np.int64), pieces, sizes, unshared)
-    return Borders(pieces[:count], sizes, unshared)
+    borders = Borders(pieces, np.zeros(len(groups) + 1, np.int64), sizes, unshared)
+    trace_borders(pred, truth, groups, np.empty(2 * ndim - 2, np.int64), borders)
+    return borders._replace(pieces=pieces[: borders.sample_ptr[-1]])

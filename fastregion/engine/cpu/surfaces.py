@@ -5,6 +5,7 @@ small, and lets a packet of pixels share one search.
 """
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -87,10 +88,11 @@ def measure_pieces(
 
 def surface_distances(borders: Borders, spacing: Array, longest_axis: int) -> tuple[Array, Array]:
     """Give the `ptr` and the `distances` of a `Comparison`."""
-    pieces, sizes, unshared = borders
+    pieces, sample_ptr, sizes, unshared = borders
     order = np.empty(len(pieces), np.int64)
     make_keys(pieces, max((longest_axis - 1).bit_length() - AXIS_BITS, 0), order)
-    order.sort()
+    for start, end in pairwise(sample_ptr.tolist()):  # sample by sample, so that its part of the forest stays in cache
+        order[start:end].sort()
     order &= (1 << INDEX_BITS) - 1
     forest = grow_forest(pieces, len(sizes), partial(add_pieces, pieces, order))
     starts, squares = unshared.cumsum() - unshared, np.empty(unshared.sum(), spacing.dtype)
