@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..contract import Spacing
-from .forest import CHILD, EMPTY, FANOUT, GROUP, HIGH, LEAF, Box, box_at
+from .forest import CHILD, EMPTY, FANOUT, GROUP, HIGH, LEAF, Box, box_at, children_of
 from .jit import Array, step
 from .vectors import Lanes, bits, convert, greatest, lane, least, load, lowest_bit, maximum, minimum, select, splat
 
@@ -97,7 +97,7 @@ def extent(box: Box, steps: Steps) -> float:
 
 @step
 def push(stack: Array, top: int, score: float, box: int, other: int) -> int:
-    entry = stack[top]
+    entry = stack[np.uint64(top)]
     entry.score, entry.box, entry.other = score, box, other
     return top + 1
 
@@ -125,15 +125,15 @@ def without_empty(forest: Array, group: int, scores: Lanes) -> Lanes:
 
 @step
 def holds_only_runs(forest: Array, box: int) -> bool:
-    return bool(forest[box + CHILD] == LEAF or forest[forest[box + CHILD] * GROUP + CHILD] == LEAF)
+    return bool(children_of(forest, box) == LEAF or children_of(forest, children_of(forest, box) * GROUP) == LEAF)
 
 
 @step
 def runs_within(forest: Array, box: int) -> tuple[int, int]:
     """Give the range of the runs of a box that holds only runs."""
-    if forest[box + CHILD] == LEAF:
+    if children_of(forest, box) == LEAF:
         return box, box + 1
-    return forest[box + CHILD] * GROUP, forest[box + CHILD] * GROUP + FANOUT
+    return children_of(forest, box) * GROUP, children_of(forest, box) * GROUP + FANOUT
 
 
 @step
@@ -144,8 +144,8 @@ def score_pairs(forest: Array, group: int, box: Box, steps: Steps, farthest: boo
 @step
 def extreme_of_runs(forest: Array, one: int, other: int, steps: Steps, farthest: bool) -> float:
     """Score every pair of runs of two boxes, which is quicker than choosing among so few."""
-    is_lone_run = forest[one + CHILD] == LEAF  # then `one` is a root, in a group of roots
-    group = one - one % GROUP if is_lone_run else forest[one + CHILD] * GROUP
+    is_lone_run = children_of(forest, one) == LEAF  # then `one` is a root, in a group of roots
+    group = one - one % GROUP if is_lone_run else children_of(forest, one) * GROUP
     # The farthest pair swaps the ends of the runs, as `spans` does.
     left, right = (HIGH + 2 * FANOUT, 2 * FANOUT) if farthest else (2 * FANOUT, HIGH + 2 * FANOUT)
     z, y = load(forest, group, FANOUT), load(forest, group + FANOUT, FANOUT)
@@ -153,9 +153,9 @@ def extreme_of_runs(forest: Array, one: int, other: int, steps: Steps, farthest:
     first, last = runs_within(forest, other)
     sign, scores = -1.0 if farthest else 1.0, splat(np.inf, type(steps.x), FANOUT)
     for at in range(first, last):
-        run = forest[np.uint64(at) :]
-        x = maximum(maximum(lefts - run[np.uint64(right)], run[np.uint64(left)] - rights), 0)
-        scores = minimum(scores, sign * squared(z - run[0], y - run[FANOUT], x, steps))
+        run = box_at(forest, at)
+        x = maximum(maximum(lefts - forest[np.uint64(at + right)], forest[np.uint64(at + left)] - rights), 0)
+        scores = minimum(scores, sign * squared(z - run.low_z, y - run.low_y, x, steps))
     return float(lane(scores, one - group) if is_lone_run else least(scores))
 
 
@@ -169,16 +169,16 @@ def extreme_distance(search: Search, one: int, other: int, steps: Steps, farthes
     top = push(stack, 0, -np.inf, one, other)
     while top and best > floor:
         top -= 1
-        if stack[top].score >= best:
+        if stack[np.uint64(top)].score >= best:
             continue
-        one, other = stack[top].box, stack[top].other
+        one, other = stack[np.uint64(top)].box, stack[np.uint64(top)].other
         is_twig, is_other_twig = holds_only_runs(forest, one), holds_only_runs(forest, other)
         if is_twig and is_other_twig:
             best = min(best, extreme_of_runs(forest, one, other, steps, farthest))
             continue
         if is_twig or (not is_other_twig and extent(box_at(forest, other), steps) > extent(box_at(forest, one), steps)):
             one, other = other, one
-        group = forest[one + CHILD] * GROUP
+        group = children_of(forest, one) * GROUP
         scores = score_pairs(forest, group, box_at(forest, other), steps, farthest)
         top = push_children(stack, top, group, without_empty(forest, group, scores), best, other)
     return abs(best)
@@ -192,14 +192,14 @@ def nearest_run(search: Search, root: int, point: Box, steps: Steps, guess: int,
     """
     forest, stack = search.forest, search.inner_stack
     best = reach(point, box_at(forest, guess), steps)
-    top = 0 if forest[root + CHILD] == LEAF else push(stack, 0, 0.0, root, root)
+    top = 0 if children_of(forest, root) == LEAF else push(stack, 0, 0.0, root, root)
     while top and best > enough:
         top -= 1
-        if stack[top].score >= best:
+        if stack[np.uint64(top)].score >= best:
             continue
-        group = forest[stack[top].box + CHILD] * GROUP
+        group = children_of(forest, stack[np.uint64(top)].box) * GROUP
         scores = without_empty(forest, group, gaps(forest, group, point, steps))
-        if forest[group + CHILD] != LEAF:
+        if children_of(forest, group) != LEAF:
             top = push_children(stack, top, group, scores, best, root)
         elif bits(scores < best):
             best = least(scores)
@@ -226,11 +226,11 @@ def nearest_runs(search: Search, root: int, z: Lanes, y: Lanes, x: Lanes, steps:
     best, worst, top = splat(np.inf, type(steps.x), PACKET), np.inf, push(stack, 0, 0.0, root, root)
     while top and worst > 0:
         top -= 1
-        at = stack[top].box
-        if stack[top].score >= worst or not bits(packet_gaps(z, y, x, box_at(forest, at), steps) < best):
+        at = stack[np.uint64(top)].box
+        if stack[np.uint64(top)].score >= worst or not bits(packet_gaps(z, y, x, box_at(forest, at), steps) < best):
             continue
         if not holds_only_runs(forest, at):
-            group = forest[at + CHILD] * GROUP
+            group = children_of(forest, at) * GROUP
             scores = without_empty(forest, group, gaps(forest, group, around, steps))
             top = push_children(stack, top, group, scores, worst, root)
             continue
@@ -245,8 +245,8 @@ def nearest_runs(search: Search, root: int, z: Lanes, y: Lanes, x: Lanes, steps:
 
 @step
 def first_run(forest: Array, box: int) -> int:
-    while forest[box + CHILD] != LEAF:
-        box = forest[box + CHILD] * GROUP
+    while children_of(forest, box) != LEAF:
+        box = children_of(forest, box) * GROUP
     return box
 
 
@@ -262,11 +262,11 @@ def directed_hausdorff(search: Search, source: int, target: int, steps: Steps) -
     top = push(stack, 0, -np.inf, source, first_run(forest, target))
     while top:
         top -= 1
-        if -stack[top].score <= best:
+        if -stack[np.uint64(top)].score <= best:
             continue
-        at, witness = stack[top].box, stack[top].other
+        at, witness = stack[np.uint64(top)].box, stack[np.uint64(top)].other
         box = box_at(forest, at)
-        if forest[at + CHILD] == LEAF:
+        if children_of(forest, at) == LEAF:
             z, y, x = box.low_z, box.low_y, box.low_x
             while x <= box.high_x:
                 distance, witness = nearest_run(search, target, Box(z, y, x, z, y, x), steps, witness, best)
@@ -275,7 +275,7 @@ def directed_hausdorff(search: Search, source: int, target: int, steps: Steps) -
         else:
             z, y, x = (box.low_z + box.high_z) >> 1, (box.low_y + box.high_y) >> 1, (box.low_x + box.high_x) >> 1
             witness = nearest_run(search, target, Box(z, y, x, z, y, x), steps, witness, 0.0)[1]
-            group = forest[at + CHILD] * GROUP
+            group = children_of(forest, at) * GROUP
             scores = without_empty(forest, group, 0 - reaches(forest, group, box_at(forest, witness), steps))
             top = push_children(stack, top, group, scores, -best, witness)
     return best

@@ -40,14 +40,22 @@ def position(box: int) -> int:
 
 @step
 def box_at(forest: Array, at: int) -> Box:
+    low, high = np.uint64(at), np.uint64(at + HIGH)
+    y, x = np.uint64(FANOUT), np.uint64(2 * FANOUT)
     return Box(
-        forest[at] + 0,
-        forest[at + FANOUT] + 0,
-        forest[at + 2 * FANOUT] + 0,
-        forest[at + HIGH] + 0,
-        forest[at + HIGH + FANOUT] + 0,
-        forest[at + HIGH + 2 * FANOUT] + 0,
+        forest[low] + 0,
+        forest[low + y] + 0,
+        forest[low + x] + 0,
+        forest[high] + 0,
+        forest[high + y] + 0,
+        forest[high + x] + 0,
     )
+
+
+@step
+def children_of(forest: Array, at: int) -> int:
+    """Give the number of a box's group of children, or LEAF."""
+    return int(forest[np.uint64(at + CHILD)] + 0)
 
 
 @step
@@ -73,11 +81,10 @@ def plan_forest(runs: Array, sizes: Array, first_leaf: Array) -> int:
 
 @step
 def add_leaf(forest: Array, next_leaf: Array, z: int, y: int, run: Any) -> None:
-    at = position(next_leaf[run.node])
-    next_leaf[run.node] += 1
-    forest[at], forest[at + FANOUT], forest[at + 2 * FANOUT] = z, y, run.start
-    forest[at + HIGH], forest[at + HIGH + FANOUT], forest[at + HIGH + 2 * FANOUT] = z, y, run.end - 1
-    forest[at + CHILD] = LEAF
+    leaf = forest[np.uint64(position(next_leaf[np.uint64(run.node)])) :]
+    next_leaf[np.uint64(run.node)] += 1
+    leaf[0], leaf[FANOUT], leaf[2 * FANOUT] = z, y, run.start
+    leaf[HIGH], leaf[HIGH + FANOUT], leaf[HIGH + 2 * FANOUT], leaf[CHILD] = z, y, run.end - 1, LEAF
 
 
 @kernel

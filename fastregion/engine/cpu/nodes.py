@@ -37,8 +37,8 @@ def measure_nodes(
         for z in range(rows.depth):
             for y in range(rows.height):
                 for index in range(rows.ptr[row], rows.ptr[row + 1]):
-                    run = rows.runs[index]
-                    run.node = patches[run.node].node
+                    run = rows.runs[np.uint64(index)]
+                    run.node = patches[np.uint64(run.node)].node
                     if run.node == NO_NODE:
                         continue
                     node, length = np.uint64(run.node), run.end - run.start
@@ -49,7 +49,7 @@ def measure_nodes(
                     facts[2, node] += length
                     centroid[node, 0] += z * length
                     centroid[node, 1] += y * length
-                    centroid[node, 2] += (run.start + run.end - 1) * length // 2
+                    centroid[node, 2] += (run.start + run.end - 1) * length >> 1
                     box[node, 0, 1], box[node, 0, 2] = min(box[node, 0, 1], y), min(box[node, 0, 2], run.start)
                     box[node, 1, 1], box[node, 1, 2] = max(box[node, 1, 1], y + 1), max(box[node, 1, 2], run.end)
                     box[node, 1, 0] = z + 1

@@ -36,13 +36,11 @@ def measure_offsets(pairs: Array, sample: Array, centroid: Array, scale: Array, 
 @step
 def find_pair(first_pair: Array, pairs: Array, source: int, target: int) -> int:
     """Give the position of a pair, or -1."""
-    low, high = first_pair[source], first_pair[source + 1]
-    while low < high:
-        middle = (low + high) >> 1
-        if pairs[1, middle] == target:
-            return middle
-        low, high = (middle + 1, high) if pairs[1, middle] < target else (low, middle)
-    return -1
+    low, count = first_pair[source], first_pair[source + 1] - first_pair[source]
+    while count > 1:  # with no branch on the values, which would be mispredicted
+        low += (count >> 1) * (pairs[1, np.uint64(low + (count >> 1))] <= target)
+        count -= count >> 1
+    return int(low) if count and pairs[1, np.uint64(low)] == target else -1
 
 
 @kernel
