@@ -17,14 +17,7 @@ from ..io.matching import read_prediction
 from ..io.results import Inputs, digest
 from ..refine import Refiner, fill_holes, keep_largest, remove_small
 from .outputs import output_paths, write_results
-from .reading import (
-    Reading,
-    batch_of,
-    check_values,
-    on_device,
-    read_alone,
-    spacing_of,
-)
+from .reading import Reading, batch_of, check_values, on_device, read_alone, spacing_of
 from .running import Runner
 
 MAX_NEW_LABELS = 32  # labels that a model has never seen are passed through; more than this is no label map

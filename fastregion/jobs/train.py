@@ -19,13 +19,7 @@ from ..training import stages
 from ..training.examples import Example
 from ..training.plan import Options, make_plan
 from ..training.run import Run
-from .reading import (
-    Reading,
-    check_spacing_agrees,
-    check_values,
-    read_truth,
-    spacing_of,
-)
+from .reading import Reading, check_spacing_agrees, check_values, read_truth, spacing_of
 from .running import Runner, check_model_path, save_model
 
 HELD_OUT, MOST_HELD_OUT = 0.25, stages.MAX_REFINER_CASES[1]
