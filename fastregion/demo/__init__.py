@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
-from torch_geometric.data import Data
 
 from ..atomic import PathLike, atomic
 from ..graphs import find_regions
@@ -53,8 +52,8 @@ def save_picture(outcome: Outcome, path: PathLike) -> None:
         row[0].imshow(outcome.images[at, 0].numpy(), cmap="gray")
         row[0].set_axis_off()
         draw_labels(row[1], labels)
-        graph = Data(pred=regions.pred, area=regions.area, pos=regions.pos, edge_index=regions.touching()[0])
-        draw_graph(row[2], labels, graph, regions.pos.numpy())
+        pairs = regions.touching()[0].numpy()
+        draw_graph(row[2], labels, regions, regions.pos.numpy(), pairs[:, pairs[0] < pairs[1]])
         draw_labels(row[3], outcome.refined[at].numpy())
         draw_labels(row[4], outcome.truth[at].numpy())
     figure.suptitle(f"The {SHOWN} of {len(outcome.truth)} unseen scenes on which the CNN did worst")

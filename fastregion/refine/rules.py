@@ -11,7 +11,7 @@ from ..inputs.arrays import ArrayLike, is_list
 from ..inputs.options import whole
 from ..inputs.spacing import SpacingLike
 from .pieces import fill_from_neighbours, ranks
-from .scene import read_scene
+from .scene import Scene, read_scene
 
 
 @torch.compiler.disable
@@ -74,10 +74,8 @@ def fill_holes(
     tensor([0, 1, 1, 1])
     """
     regions = find_regions(batch, logits=logits, num_classes=num_classes, spacing=spacing, min_size=1)
-    if is_list(batch) and not batch:
-        return []
     scene = read_scene(regions)
-    return regions.relabel(fill_from_neighbours(scene, scene.pred, (scene.pred == 0) & ~scene.is_outside))
+    return _drop(batch, regions, (regions.pred == 0) & ~scene.is_outside.to(regions.device), True, scene)
 
 
 def _is_among(regions: Regions, classes: Iterable[int] | None) -> Tensor:
@@ -87,10 +85,10 @@ def _is_among(regions: Regions, classes: Iterable[int] | None) -> Tensor:
     return torch.isin(regions.pred, torch.tensor(chosen, dtype=torch.int64, device=regions.device))
 
 
-def _drop(batch: ArrayLike, regions: Regions, dropped: Tensor, fill: bool) -> Any:
+def _drop(batch: ArrayLike, regions: Regions, dropped: Tensor, fill: bool, scene: Scene | None = None) -> Any:
     if is_list(batch) and not batch:
         return []
     if not fill or not dropped.any():
         return regions.relabel(regions.pred.masked_fill(dropped, 0))
-    scene = read_scene(regions)
+    scene = scene or read_scene(regions)
     return regions.relabel(fill_from_neighbours(scene, scene.pred, dropped.to(scene.pred.device)))

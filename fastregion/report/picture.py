@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from torch_geometric.data import Data
 
+from ..graphs import Regions
 from ..inputs.arrays import ArrayLike, as_tensor
 from ..inputs.spacing import SpacingLike, read_steps
 from .colours import colours
@@ -38,14 +39,20 @@ def _richest_slice(planes: NDArray[np.generic]) -> int:
     return max(range(len(some)), key=lambda at: (len(np.unique(some[at])), np.count_nonzero(some[at])))
 
 
-def draw_graph(axes: Axes, labels: NDArray[np.integer], graph: Data, pos: NDArray[np.floating]) -> None:
-    """Draw nodes at their (row, column) places in pixels, sized by area, over dimmed labels."""
+def draw_graph(
+    axes: Axes,
+    labels: NDArray[np.integer],
+    nodes: Data | Regions,
+    pos: NDArray[np.floating],
+    pairs: NDArray[np.integer],
+) -> None:
+    """Draw nodes at their (row, column) places in pixels, sized by area, over dimmed labels. Join the (2, P) pairs."""
     draw_labels(axes, labels, brightness=0.5)
-    area, points = graph.area.numpy(force=True), pos[:, ::-1]
-    lines = points[_shortest_pairs(graph).T]
+    area, points = nodes.area.numpy(force=True), pos[:, ::-1]
+    lines = points[pairs.T]
     alpha = min(0.6, 4 / np.sqrt(len(lines) + 1))
     axes.add_collection(LineCollection(list(lines), colors="white", linewidths=0.6, alpha=alpha))
-    sizes, fills = 14 + 110 * np.sqrt(area / area.max(initial=1)), colours(graph.pred.numpy(force=True))
+    sizes, fills = 14 + 110 * np.sqrt(area / area.max(initial=1)), colours(nodes.pred.numpy(force=True))
     axes.scatter(points[:, 0], points[:, 1], sizes, fills, edgecolors="white", linewidths=0.8, zorder=3)
 
 
@@ -66,7 +73,7 @@ def plot_graph(
     if array.ndim != ndim or getattr(graph, "num_graphs", 1) != 1:
         raise ValueError(f"labels has shape {array.shape}, but must be one sample's {ndim}D label map, with its graph.")
     steps = read_steps(spacing, 1, ndim, labels)[0]
-    pos = graph.pos.numpy(force=True) / steps
+    pos, pairs = graph.pos.numpy(force=True) / steps, _shortest_pairs(graph)
     figure = Figure((7, 6) if ndim == 2 else (14, 5), layout="constrained")
     for axis, axes in enumerate(figure.subplots(1, 1 if ndim == 2 else 3, squeeze=False)[0]):
         plane, kept = array, [0, 1]
@@ -75,7 +82,7 @@ def plot_graph(
             index = _richest_slice(planes)
             plane = planes[index]
             axes.set_title(f"axis {axis}, slice {index}")
-        draw_graph(axes, plane.astype(np.int32), graph, pos[:, kept])
+        draw_graph(axes, plane.astype(np.int32), graph, pos[:, kept], pairs)
         axes.set_aspect(steps[kept[0]] / steps[kept[1]])
     shown = np.unique(graph.pred.numpy(force=True))[:MAX_NAMES]
     texts = [str(label) if names is None else names[label] for label in shown]
