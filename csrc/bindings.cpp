@@ -54,14 +54,19 @@ struct tuple_to_struct {
 FROM_TUPLE(Stream, int, uintptr_t);
 FROM_TUPLE(Layout, Index, Index, Index, Index, Index, Index, Index, Index, Index, Index, Index, Index, Index);
 FROM_TUPLE(Grid, Index, Index, Index, Index);
-FROM_TUPLE(ClassMap, Grid, Span<Label>, Span<unsigned>, Span<Index>);
+FROM_TUPLE(ClassMap, Grid, Span<Label>, Span<unsigned>, Span<Index>, Span<Index>);
 FROM_TUPLE(Runs, Grid, Span<Index>, Span<Run>);
+FROM_TUPLE(SortedRuns, Span<Index>, Span<int>, Span<Index>);
 FROM_TUPLE(Nodes, Buffer, Span<Index>, Span<Index>, Span<Index>, Span<double>, Span<Index>);
 FROM_TUPLE(Forest, Span<Index>, Span<Box>, Span<Box>);
 FROM_TUPLE(Patches, Span<unsigned>, Span<uint8_t>, Index, Span<Index>);
-FROM_TUPLE(EdgeJob, int, int, Forest, Span<Index>, Span<double>, Span<double>);
+FROM_TUPLE(EdgeJob, int, int, bool, Forest, Span<Index>, Span<double>, Span<double>);
 FROM_TUPLE(RadiusJob, Forest, double, Index, Index, Span<Index>, Span<Index>);
 FROM_TUPLE(Edges, Span<Index>, Buffer);
+FROM_TUPLE(NodeTree, Forest, Span<Index>, Span<Index>, Span<double>);
+FROM_TUPLE(Cells, Span<int>, Span<int>);
+FROM_TUPLE(ReduceJob, Layout, Cells, Cells, Cells, int, Span<double>);
+FROM_TUPLE(Partials, Index, Span<double>, Span<double>);
 
 }  // namespace pybind11::detail
 
@@ -70,19 +75,28 @@ PYBIND11_MODULE(_cuda, module) {
 #define STAGE(name) module.def(#name, &name)
     STAGE(classify_values);
     STAGE(classify_labels);
+    STAGE(classify_ids);
     STAGE(median_filter);
     STAGE(mark_runs);
     STAGE(link_runs);
+    STAGE(paint_components);
     STAGE(measure_nodes);
     STAGE(count_votes);
     STAGE(pool);
     STAGE(paint);
     STAGE(softmax_backward);
+    STAGE(reduce);
+    STAGE(reduce_backward);
+    STAGE(moments);
     STAGE(list_leaves);
     STAGE(grow_forest);
     STAGE(relate_all);
     STAGE(relate_near);
+    STAGE(relate_pairs);
+    STAGE(near_boxes);
+    STAGE(nearest_centroids);
     STAGE(count_faces);
+    STAGE(count_shared);
     STAGE(count_overlaps);
     STAGE(mark_borders);
     STAGE(list_borders);

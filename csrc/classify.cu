@@ -50,10 +50,13 @@ __global__ void classify_values_kernel(Layout layout, double tolerance, Span<Lab
     pack_at(labels, pixel) = winner;
 }
 
+// A type that holds any label or id of a dtype exactly.
 template <class T>
+using NumberOf = std::conditional_t<std::is_integral_v<T>, Index, double>;
+
+template <class T, class Number = NumberOf<T>>
 __global__ void classify_labels_kernel(Layout layout, Index classes, Index void_label, Span<Label> labels,
                                        Span<Index> invalid) {
-    using Number = std::conditional_t<std::is_integral_v<T>, Index, double>;
     const Index pixel = item() * QUAD;
     if (pixel >= labels.size) return;
     const Place place = grid_of(layout).place(pixel);
@@ -65,7 +68,7 @@ __global__ void classify_labels_kernel(Layout layout, Index classes, Index void_
         for (int at = 0; at < QUAD; ++at) {
             const Number value = values[0][at];
             if (value == Number(void_label)) {
-                quad.at[at] = VOID;
+                quad.at[at] = Label(classes);
             } else if (value >= 0 && value < Number(classes) && value == Number(Label(value))) {
                 quad.at[at] = Label(value);
             } else {
@@ -74,6 +77,28 @@ __global__ void classify_labels_kernel(Layout layout, Index classes, Index void_
         }
     }
     pack_at(labels, pixel) = quad;
+}
+
+template <class T, class Number = NumberOf<T>>
+__global__ void classify_ids_kernel(Layout layout, Index void_id, Span<Label> labels, Span<Index> ids,
+                                    Span<Index> invalid) {
+    const Index pixel = item() * QUAD;
+    if (pixel >= labels.size) return;
+    const Place place = grid_of(layout).place(pixel);
+    Number values[1][QUAD] = {};
+    if (place.x < layout.width) load_quads<T>(layout, address_of(layout, place), place.x, 0, 1, values);
+    Pack<Label> classes;
+    Pack<Index> quad;
+#pragma unroll
+    for (int at = 0; at < QUAD; ++at) {
+        const Number value = values[0][at];
+        const Index id = std::is_integral_v<T> || std::fabs(double(value)) < 0x1p63 ? Index(value) : 0;
+        if (Number(id) != value) racing(invalid[0]) = 1;
+        classes.at[at] = id == void_id ? 2 : id != 0;
+        quad.at[at] = id;
+    }
+    pack_at(labels, pixel) = classes;
+    pack_at(ids, pixel) = quad;
 }
 
 }  // namespace
@@ -92,6 +117,13 @@ void classify_labels(Stream stream, Layout layout, Index classes, Index void_lab
     with_any_type(layout.dtype, [&](auto type) {
         const auto kernel = classify_labels_kernel<decltype(type)>;
         launch(stream, labels.size / QUAD, kernel, layout, classes, void_label, labels, invalid);
+    });
+}
+
+void classify_ids(Stream stream, Layout layout, Index void_id, Span<Label> labels, Span<Index> ids,
+                  Span<Index> invalid) {
+    with_any_type(layout.dtype, [&](auto type) {
+        launch(stream, labels.size / QUAD, classify_ids_kernel<decltype(type)>, layout, void_id, labels, ids, invalid);
     });
 }
 

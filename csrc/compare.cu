@@ -15,9 +15,9 @@ __global__ void overlaps_kernel(ClassMap map, Index classes, Span<Index> counts)
         const Index first = map.grid.place(item() * WORD).sample * classes;
         for_each_piece(map.grid, item(), map.marks[item()] | map.marks[words + item()], [&](Index pixel, int length) {
             const Label pred = map.labels[pixel], truth = map.labels[words * WORD + pixel];
-            if (truth != VOID) tally.add(counts, (first + truth) * 3 + 1, length);
-            if (pred != VOID) tally.add(counts, (first + pred) * 3, length);
-            if (pred != VOID && pred == truth) tally.add(counts, (first + pred) * 3 + 2, length);
+            if (truth != classes) tally.add(counts, (first + truth) * 3 + 1, length);
+            if (pred != classes) tally.add(counts, (first + pred) * 3, length);
+            if (pred != classes && pred == truth) tally.add(counts, (first + pred) * 3 + 2, length);
         });
     }
     tally.flush(counts);
@@ -44,7 +44,7 @@ __global__ void mark_borders_kernel(ClassMap map, int ndim, Index classes, Span<
     if (item() >= map.labels.size) return;
     const Place place = map.grid.place(item());
     const Label label = map.labels[item()];
-    bool is_marked = place.x < map.grid.width && label != VOID && is_border(map, ndim, item(), place);
+    bool is_marked = place.x < map.grid.width && label != classes && is_border(map, ndim, item(), place);
     if (is_marked) {
         const Index group = group_of(map.grid, classes, place.sample, label);
         is_marked = counts[group / 2 * 3 + 1 - group % 2] > 0;

@@ -28,8 +28,10 @@ __device__ void for_my_leaves(const Forest& forest, Branch tree, Visit visit) {
     for (Index at = threadIdx.x * share; at < end; ++at) visit(forest.leaves[tree.first + at]);
 }
 
-__device__ inline void find_nearest(const Forest& forest, Branch small, Branch large, Steps steps, Record& record) {
-    const double step = lesser(lesser(steps.along[0], steps.along[1]), steps.along[2]);  // no two regions come nearer
+__device__ inline void find_nearest(const Forest& forest, Branch small, Branch large, Steps steps, bool may_overlap,
+                                    Record& record) {
+    // No two regions come nearer than this.
+    const double step = may_overlap ? 0 : lesser(lesser(steps.along[0], steps.along[1]), steps.along[2]);
     for_my_leaves(forest, small, [&](const Box run) {
         const auto gap = [&](const Box& box) { return steps.gap(run, box); };
         const Found found = search(forest, large, {record.get(), -1}, step * step, gap);
@@ -89,11 +91,11 @@ __device__ inline Relations relation_of(const EdgeJob& job, Index source, Index 
     const Steps steps(job.units, sample * 4);
     const Branch from = tree_of(job.runs, source), to = tree_of(job.runs, target);
     const Branch small = from.count < to.count ? from : to, large = from.count < to.count ? to : from;
-    find_nearest(job.runs, small, large, steps, records.nearest);
-    if (job.relation == MINMAX) {
-        find_farthest(job.runs, small, large, steps, records.farthest);
-    } else {
+    find_nearest(job.runs, small, large, steps, job.may_overlap, records.nearest);
+    if (job.relation == HAUSDORFF) {
         find_hausdorff(job.runs, from, to, steps, records.farthest);
+    } else if (job.columns > 1) {
+        find_farthest(job.runs, small, large, steps, records.farthest);
     }
     __syncthreads();
     return {{std::sqrt(records.nearest.get()) / scale, std::sqrt(records.farthest.get()) / scale, 0}};

@@ -10,7 +10,7 @@ constexpr Index FANOUT = 16;  // boxes that a thread joins: more means fewer lau
 __global__ void leaves_kernel(Runs runs, Span<Index> order, Span<Box> leaves) {
     if (item() >= leaves.size) return;
     const Run run = runs.table[order[item()]];
-    const Place place = runs.grid.in_row(part_of(runs.row_ptr, order[item()]), 0);
+    const Place place = place_of(runs, order[item()]);
     leaves[item()] = {{place.z, place.y, run.start}, {place.z, place.y, run.end - 1}};
 }
 

@@ -39,6 +39,18 @@ struct Steps {
         return z * z + y * y + x * x;
     }
 
+    // The pixels around a node's centroid.
+    __device__ Box around(Span<double> centroid, Index node) const {
+        Box box;
+#pragma unroll
+        for (int axis = 0; axis < 3; ++axis) {
+            const double pixel = centroid[node * 3 + axis] / along[axis];
+            box.low[axis] = int(std::floor(pixel));
+            box.high[axis] = int(std::ceil(pixel));
+        }
+        return box;
+    }
+
     __device__ double gap(const Box& one, const Box& other) const {
         return squared([&](int axis) {
             return greater(greater(one.low[axis] - other.high[axis], other.low[axis] - one.high[axis]), 0);
@@ -50,6 +62,23 @@ struct Steps {
             [&](int axis) { return greater(one.high[axis] - other.low[axis], other.high[axis] - one.low[axis]); });
     }
 };
+
+// Call `visit(leaf)` from left to right, until it gives false, for the leaves all of whose branches are wanted.
+template <class IsWanted, class Visit>
+__device__ void walk(Branch tree, IsWanted is_wanted, Visit visit) {
+    Branch waiting[MAX_DEPTH + 1];
+    waiting[0] = tree;
+    for (int count = 1; count;) {
+        const Branch branch = waiting[--count];
+        if (!is_wanted(branch)) continue;
+        if (branch.count > 1) {
+            waiting[count++] = branch.right();
+            waiting[count++] = branch.left();
+        } else if (!visit(branch.first)) {
+            return;
+        }
+    }
+}
 
 struct Found {
     double score;

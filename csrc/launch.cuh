@@ -55,10 +55,24 @@ __host__ __device__ T greater(T one, T other) {
     return other > one ? other : one;
 }
 
+// Where a key's search begins in a hash table.
+__device__ inline Bits hash_of(Bits key) {
+    constexpr Bits ODD = 0x2545F4914F6CDD1D;
+    key = (key ^ key >> 32) * ODD;
+    return (key ^ key >> 32) * ODD >> 32;
+}
+
 // Read or write a value that other threads may be changing.
 template <class T>
 __device__ volatile T& racing(T& value) {
     return value;
+}
+
+// Put a key in a slot if that holds 0, and give the key that it then holds.
+__device__ inline Bits claim(Bits* slot, Bits key) {
+    Bits owner = racing(*slot);
+    if (owner == 0) owner = atomicCAS(slot, 0, key);
+    return owner ? owner : key;
 }
 
 // Note an item's count in an array whose prefix sums torch takes next.

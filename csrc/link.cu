@@ -10,18 +10,26 @@ namespace {
 
 constexpr int OCTET = 8;  // labels in one 16-byte load
 
+// Give a bit for each of eight pixels, from pixel `x` of a row on, that differs from the one before it.
+template <class T>
+__device__ unsigned changes_of(Span<T> values, Index pixel, Index x, Index width) {
+    const Pack<T, OCTET> octet = pack_at<OCTET>(values, pixel);
+    T previous = x ? values[pixel - 1] : T(~octet.at[0]);
+    unsigned changes = 0;
+#pragma unroll
+    for (int at = 0; at < OCTET; ++at) {
+        changes |= unsigned(octet.at[at] != previous && x + at < width) << at;
+        previous = octet.at[at];
+    }
+    return changes;
+}
+
 __global__ void mark_kernel(ClassMap map) {
     const Index pixel = item() * OCTET;
     unsigned marks = 0;
     if (pixel < map.labels.size) {
-        const Index x = pixel % map.grid.pitch();
-        const Pack<Label, OCTET> labels = pack_at<OCTET>(map.labels, pixel);
-        int previous = x ? map.labels[pixel - 1] : -1;
-#pragma unroll
-        for (int at = 0; at < OCTET; ++at) {
-            marks |= unsigned(labels.at[at] != previous && x + at < map.grid.width) << at;
-            previous = labels.at[at];
-        }
+        const Index x = pixel % map.grid.pitch(), width = map.grid.width;
+        marks = map.ids.size ? changes_of(map.ids, pixel, x, width) : changes_of(map.labels, pixel, x, width);
         marks <<= pixel % WORD;
     }
     for (int distance = 1; distance < WORD / OCTET; distance *= 2)
@@ -42,8 +50,12 @@ __global__ void plant_kernel(ClassMap map, Patches patches) {
     for_each_mark(map, item(), [&](Index run, Index) { patches.parent[run] = unsigned(run); });
 }
 
+__device__ bool are_equal(const ClassMap& map, Index pixel, Index other) {
+    return map.ids.size ? map.ids[pixel] == map.ids[other] : map.labels[pixel] == map.labels[other];
+}
+
 __device__ void join_if_equal(const ClassMap& map, Span<unsigned> parent, Index pixel, Index other_pixel) {
-    if (map.labels[pixel] != map.labels[other_pixel]) return;
+    if (!are_equal(map, pixel, other_pixel)) return;
     unsigned one = unsigned(run_at(map, pixel)), other = unsigned(run_at(map, other_pixel));
     while ((one = find_root(parent, one)) != (other = find_root(parent, other))) {
         const unsigned low = lesser(one, other), high = greater(one, other);
@@ -64,12 +76,27 @@ __global__ void link_kernel(ClassMap map, int connectivity, Patches patches) {
             const int bit = lowest_bit(marks);
             const Index pixel = item() * WORD + bit, other = other_word * WORD + bit;
             join_if_equal(map, patches.parent, pixel, other);
-            if (steps < connectivity && place.x + bit > 0 && map.labels[pixel] != map.labels[other]) {
+            if (steps < connectivity && place.x + bit > 0 && !are_equal(map, pixel, other)) {
                 join_if_equal(map, patches.parent, pixel, other - 1);
                 join_if_equal(map, patches.parent, pixel - 1, other);
             }
         }
     }
+}
+
+// The first run of an id to reach the hash table leaves its pixel there, plus one, and the others join it.
+__global__ void gather_ids_kernel(ClassMap map, Span<Index> slots, Patches patches) {
+    if (!has_word(map, patches)) return;
+    const Index size = map.labels.size / map.grid.samples, sample = item() * WORD / size;
+    for_each_mark(map, item(), [&](Index, Index pixel) {
+        for (Bits probe = hash_of(Bits(map.ids[pixel]) + (hash_of(Bits(sample)) << 16));; ++probe) {
+            Bits* const slot = bits_of(slots[Index(probe & Bits(slots.size - 1))]);
+            const Index owner = Index(claim(slot, Bits(pixel) + 1)) - 1;
+            if (owner >= sample * size && owner < (sample + 1) * size && are_equal(map, pixel, owner)) {
+                return join_if_equal(map, patches.parent, pixel, owner);
+            }
+        }
+    });
 }
 
 // Areas are counted only until they reach `min_size`, which spares large regions nearly all atomics.
@@ -95,9 +122,13 @@ __global__ void count_nodes_kernel(ClassMap map, Patches patches) {
 
 void mark_runs(Stream stream, ClassMap map) { launch(stream, map.labels.size / OCTET, mark_kernel, map); }
 
-void link_runs(Stream stream, ClassMap map, int connectivity, Patches patches) {
+void link_runs(Stream stream, ClassMap map, int connectivity, Span<Index> slots, Patches patches) {
     launch(stream, map.marks.size, plant_kernel, map, patches);
-    launch(stream, map.marks.size, link_kernel, map, connectivity, patches);
+    if (slots.size) {
+        launch(stream, map.marks.size, gather_ids_kernel, map, slots, patches);
+    } else {
+        launch(stream, map.marks.size, link_kernel, map, connectivity, patches);
+    }
     launch(stream, map.marks.size, weigh_kernel, map, patches);
     launch(stream, map.marks.size, count_nodes_kernel, map, patches);
 }

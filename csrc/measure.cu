@@ -16,7 +16,7 @@ __global__ void number_kernel(ClassMap map, Patches patches, Span<Run> table, No
             return;
         }
         nodes.sample[node] = map.grid.place(pixel).sample;
-        nodes.label[node] = map.labels[pixel];
+        nodes.label[node] = map.ids.size ? map.ids[pixel] : map.labels[pixel];
         table[run].node = int(node++);
     });
 }
@@ -70,7 +70,7 @@ __global__ void vote_kernel(ClassMap map, Span<Run> table, ClassMap truth, Index
         for_each_piece(map.grid, item(), map.marks[item()] | truth.marks[item()], [&](Index pixel, int length) {
             const int node = table[run_at(map, pixel)].node;
             const Label label = truth.labels[pixel];
-            if (node != NO_NODE && label != VOID) tally.add(votes, node * classes + label, length);
+            if (node != NO_NODE && label != classes) tally.add(votes, node * classes + label, length);
         });
     }
     tally.flush(votes);

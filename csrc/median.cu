@@ -1,5 +1,5 @@
 // The median filter of a class map, with edges replicated. Most windows have a majority, which is their median; in the
-// rest it is found bit by bit.
+// rest it is found bit by bit. Void is neither made nor filled.
 #include "launch.cuh"
 
 namespace fastregion {
@@ -23,7 +23,7 @@ __device__ int count_in_window(const Grid& grid, Span<Label> labels, const Place
     return count;
 }
 
-__global__ void median_kernel(Grid grid, Span<Label> labels, int size, int planes, Span<Label> out) {
+__global__ void median_kernel(Grid grid, Span<Label> labels, int size, int planes, Label void_class, Span<Label> out) {
     if (item() >= labels.size) return;
     const Place place = grid.place(item());
     const int half = planes * size * size / 2;
@@ -32,20 +32,22 @@ __global__ void median_kernel(Grid grid, Span<Label> labels, int size, int plane
         any_bits |= label;
         return label == median;
     };
-    if (place.x < grid.width && count_in_window(grid, labels, place, size, planes, is_same) <= half) {
+    const bool may_change = place.x < grid.width && median != void_class;
+    if (may_change && count_in_window(grid, labels, place, size, planes, is_same) <= half) {
         for (median = 0; any_bits; any_bits ^= 1u << highest_bit(any_bits)) {
             const unsigned raised = median | 1u << highest_bit(any_bits);
             const auto is_below = [&](unsigned label) { return label < raised; };
             if (count_in_window(grid, labels, place, size, planes, is_below) <= half) median = raised;
         }
     }
-    out[item()] = Label(median);
+    out[item()] = median == void_class ? labels[item()] : Label(median);
 }
 
 }  // namespace
 
-void median_filter(Stream stream, Grid grid, Span<Label> labels, int size, int planes, Span<Label> out) {
-    launch(stream, labels.size, median_kernel, grid, labels, size, planes, out);
+void median_filter(Stream stream, Grid grid, Span<Label> labels, int size, int planes, Label void_class,
+                   Span<Label> out) {
+    launch(stream, labels.size, median_kernel, grid, labels, size, planes, void_class, out);
 }
 
 }  // namespace fastregion

@@ -43,6 +43,22 @@ __device__ inline Index run_in_row(const Runs& runs, Index row, Index x) {
                           [&](Index run) { return runs.table[run].start; });
 }
 
+// Call `visit(node, pixels)` for each run of a row that shares columns with `run`.
+template <class Visit>
+__device__ void for_each_beside(const Runs& runs, Index row, const Run& run, Visit visit) {
+    Index next = run_in_row(runs, row, run.start);
+    for (int x = run.start; x < run.end;) {
+        const Run other = runs.table[next++];
+        visit(other.node, lesser(run.end, other.end) - x);
+        x = other.end;
+    }
+}
+
+// The row that holds a run.
+__device__ inline Place place_of(const Runs& runs, Index run) {
+    return runs.grid.in_row(part_of(runs.row_ptr, run), 0);
+}
+
 // A run's parent is an earlier run of its region, so a root is its region's first run. A root holds its own number
 // plus the area counted so far. Paths are halved on the way: any ancestor is a valid parent, so races do no harm.
 __device__ inline unsigned find_root(Span<unsigned> parent, unsigned run) {

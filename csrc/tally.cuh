@@ -36,9 +36,7 @@ struct Tally {
         if (value == 0) return;
         const Bits key = Bits(cell) + 1;
         const int slot = int(key % SLOTS);
-        Bits owner = racing(keys[slot]);
-        if (owner == 0) owner = atomicCAS(&keys[slot], 0, key);
-        if (owner == 0 || owner == key) {
+        if (claim(&keys[slot], key) == key) {
             combine(&values[slot], Bits(value));
         } else {
             combine(bits_of(out[cell]), Bits(value));

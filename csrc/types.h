@@ -12,7 +12,6 @@ using Index = int64_t;
 using Label = uint16_t;
 
 constexpr int NO_NODE = -1;
-constexpr Label VOID = 0xFFFF;
 constexpr int WORD = 32;  // pixels; rows of a class map are padded to whole words
 
 // A contiguous tensor that torch owns.
@@ -68,6 +67,8 @@ struct Grid {
     __host__ __device__ Index words() const { return rows() * words_per_row(); }
     __host__ __device__ Index padded() const { return words() * WORD; }
 
+    __device__ Index row_of(Index sample, Index z, Index y) const { return (sample * depth + z) * height + y; }
+
     __device__ Place in_row(Index row, Index x) const {
         const Index plane = row / height, sample = plane / depth;
         return {row, sample, int(plane - sample * depth), int(row - plane * height), x};
@@ -80,12 +81,14 @@ struct Grid {
     }
 };
 
-// A class for each pixel, and a bit for each pixel that is marked: the start of a run, or a border.
+// A class for each pixel, and a bit for each pixel that is marked: the start of a run, or a border. The class of void
+// is the number of classes.
 struct ClassMap {
     Grid grid;
     Span<Label> labels;    // (rows, pitch)
     Span<unsigned> marks;  // (words,)
     Span<Index> before;    // (words + 1,) the marks before each word; kernels write counts, and torch sums them
+    Span<Index> ids;       // (rows, pitch) for a map of ids, and else empty
 };
 
 struct alignas(16) Run {
@@ -96,6 +99,13 @@ struct Runs {
     Grid grid;
     Span<Index> row_ptr;
     Span<Run> table;
+};
+
+// The runs in the order of their nodes, after those of no node.
+struct SortedRuns {
+    Span<Index> ptr;    // each node's first position
+    Span<int> nodes;    // at each position
+    Span<Index> order;  // the run at each position
 };
 
 struct Nodes {
@@ -128,6 +138,7 @@ enum Relation { MINMAX, OFFSET, HAUSDORFF };
 
 struct EdgeJob {
     int relation, columns;
+    bool may_overlap;
     Forest runs;         // a tree for each node; empty for offsets
     Span<Index> sample;  // of each node
     Span<double> centroid;
@@ -146,6 +157,33 @@ struct RadiusJob {
 struct Edges {
     Span<Index> pairs;
     Buffer attr;
+};
+
+struct NodeTree {
+    Forest forest;             // a tree for each sample
+    Span<Index> node, sample;  // of each leaf
+    Span<double> spacing;
+};
+
+enum class Reduction { SUM, MIN, MAX, SQUARES, TIES };
+
+// How the cells of a map of features cover one axis of the pixels.
+struct Cells {
+    Span<int> edges;     // each cell's first pixel, and then the axis's size
+    Span<int> of_pixel;  // each pixel's cell
+};
+
+struct ReduceJob {
+    Layout features;
+    Cells z, y, x;
+    int reduction;
+    Span<double> centre;  // (N, F), or empty
+};
+
+// A row of results for each chunk of runs: see chunks.cuh.
+struct Partials {
+    Index columns;
+    Span<double> heads, tails;
 };
 
 }  // namespace fastregion

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Relation = Literal["minmax", "offset", "hausdorff"]
+Reduction = Literal["sum", "min", "max", "squares", "ties"]
 Spacing = NDArray[np.float64]  # (B, 3), on the host
 
 MAX_PIXELS = 2**31 - 1  # in one sample, so that coordinates and areas fit 32 bits
@@ -64,9 +65,10 @@ class TooManyRunsError(ValueError):
 
 def check_node_count(nodes: int, classes: int) -> None:
     """An engine calls this before it allocates anything for each node."""
-    if nodes > (most := min(MAX_NODES, MAX_MEANS // classes)):
+    if nodes > (most := min(MAX_NODES, MAX_MEANS // max(classes, 1))):
+        because = f"with {classes} classes " if most < MAX_NODES else ""
         raise ValueError(
-            f"the batch has {nodes:,} regions, but with {classes} classes the limit is {most:,}. Pass fewer samples at "
+            f"the batch has {nodes:,} regions, but {because}the limit is {most:,}. Pass fewer samples at "
             "a time or a larger min_size, and check that they are not noise."
         )
 
@@ -120,20 +122,35 @@ class Pixels(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """How pixels become nodes."""
+    """How pixels become nodes.
 
-    kind: str  # "probabilities", "logits" or "labels"
-    classes: int  # 2 for one channel of probabilities or logits
-    connectivity: int
+    Void pixels have the class `classes`. In a map of ids, id 0 has class 0, and any other id class 1.
+    """
+
+    kind: str  # "probabilities", "logits", "labels" or "ids"
+    classes: int  # 2 for one channel of probabilities or logits, and for ids
+    connectivity: int  # for ids, 0 makes one region of each id, connected or not
     min_size: int
-    median: int  # 1 leaves the labels as they are
+    median: int  # 1 leaves the labels as they are; it neither makes nor fills void
     skip_classes: tuple[int, ...]
+    void: int = NO_VOID  # of labels and ids
+    has_means: bool = True
+
+    @property
+    def is_scores(self) -> bool:
+        return self.kind in ("probabilities", "logits")
+
+    @property
+    def columns(self) -> int:
+        """The width of `Nodes.mean`."""
+        return self.classes if self.has_means else 0
 
 
 class Target(NamedTuple):
     """True labels that vote for the class of each node."""
 
     pixels: Pixels  # (B, 1, *spatial)
+    classes: int
     void: int
 
 
@@ -148,9 +165,9 @@ class Runs(NamedTuple):
 class Nodes(NamedTuple):
     """The regions that are kept, by sample and then in the raster order of their first pixels."""
 
-    mean: Tensor  # (N, classes) in the batch's float_dtype
+    mean: Tensor  # (N, Rules.columns) in the batch's float_dtype
     sample: Tensor  # (N,) int64
-    label: Tensor  # (N,) int64
+    label: Tensor  # (N,) int64: the class, or the id
     area: Tensor  # (N,) int64
     centroid: Tensor  # (N, 3) float64, times the spacing
     box: Tensor  # (N, 2, 3) int64, in pixels: the lowest corner, and one past the highest
@@ -158,13 +175,33 @@ class Nodes(NamedTuple):
     ptr: Tensor  # (B + 1,) int64, on the host: each sample's first node
 
 
+class Features(NamedTuple):
+    """Floats to pool, on a grid that may be coarser than the runs'. Runs of B * L samples have L layers on each.
+
+    Either the last axis or the channels are contiguous.
+    """
+
+    tensor: Tensor  # (B, F, *spatial)
+    edges: NDArray[np.int32]  # on the host: for z, y and x in turn, each cell's first pixel, and then the axis's size
+
+
+class NodeTree(NamedTuple):
+    """The leaves of a tree of boxes for each sample. Near leaves follow one another."""
+
+    ptr: Tensor  # (B + 1,) int64, on the host
+    node: Tensor  # (N,) int64
+    sample: Tensor  # (N,) int64
+    box: Tensor  # (N, 6) int32: the lowest and the highest pixel
+
+
 class EdgeRules(NamedTuple):
     """Which edges are kept, and what they hold."""
 
     relation: Relation
-    columns: int  # of edge_attr; offsets fill it from the last axes
+    columns: int  # of edge_attr; offsets fill it from the last axes, and "minmax" of 1 column is the least distance
     scale: NDArray[np.float64]  # (B,), on the host
     radius: float  # infinite for the complete graph
+    may_overlap: bool = False  # the nodes are of several layers, so that two may be at distance 0
 
 
 class Edges(NamedTuple):
@@ -187,8 +224,40 @@ class Engine(Protocol):
     def label(self, pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
         """Find each pixel's class, the regions and their means. May raise InvalidPixelsError or InvalidTargetError."""
 
+    def components(self, ids: Pixels, connectivity: int) -> Tensor:
+        """Number each sample's components of one nonzero id from 1, as int32 (B, *spatial).
+
+        May raise InvalidPixelsError.
+        """
+
     def paint(self, runs: Runs, values: Tensor, others: Tensor) -> Tensor:
         """Spread (N, K) `values` over (B, K, D, H, W); pixels of no node take their class's row of `others`."""
+
+    def reduce(self, runs: Runs, nodes: int, features: Features, reduction: Reduction, centre: Tensor | None) -> Tensor:
+        """Reduce each node's features to (N, F) float64. A NaN among them gives NaN.
+
+        "squares" sums the squared differences from the (N, F) float64 `centre`, and "ties" counts the pixels at it.
+        """
+
+    def reduce_backward(
+        self, runs: Runs, features: Features, reduction: Reduction, centre: Tensor | None, factor: Tensor
+    ) -> Tensor:
+        """Give each cell the sum, over its pixels, of their node's (N, F) float64 `factor` times a slope.
+
+        The slope is 1 for "sum", the difference from the centre for "squares", and for "ties" whether there is none.
+        The result has the features' shape and strides, and their float_dtype.
+        """
+
+    def moments(self, runs: Runs, centre: Tensor) -> Tensor:
+        """Give (N, 9) float64: each node's sums of zz, yy, xx, zy, zx and yx about its (N, 3) `centre`, in pixels, and
+        the faces along z, y and x that it begins with, which are half of all its faces.
+        """
+
+    def overlap(self, runs: Runs, other: Runs, samples: int, nodes: int, other_nodes: int) -> tuple[Tensor, Tensor]:
+        """Give the (2, P) pairs of nodes that share pixels, in any order, and their (P,) counts.
+
+        Each side may have several layers on each of the samples.
+        """
 
     def softmax_backward(self, runs: Runs, logits: Pixels, gradient: Tensor) -> Tensor:
         """Turn the (N, classes) gradient of each node's summed probabilities into that of the logits."""
@@ -197,6 +266,20 @@ class Engine(Protocol):
         """Join the nodes of each sample. May raise TooManyEdgesError.
 
         An edge is kept if the norm of its relation is below the radius both exactly and as rounded for the result.
+        """
+
+    def relate_pairs(
+        self, runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing, pairs: Tensor, dtype: torch.dtype
+    ) -> Tensor:
+        """Give the (E, columns) relations of (2, E) pairs that are sorted as edges are. The radius plays no part."""
+
+    def near_boxes(self, tree: NodeTree, spacing: Spacing, distance: float) -> Tensor:
+        """Give each (2, P) pair of nodes whose boxes are within a distance, once. May raise TooManyEdgesError."""
+
+    def nearest_centroids(self, tree: NodeTree, spacing: Spacing, centroid: Tensor, count: int) -> Tensor:
+        """Give each node's (N, count) nearest others, in any order, or NO_NODE. The lower node wins a tie.
+
+        Each leaf's box holds its node's centroid.
         """
 
     def touch(self, runs: Runs, nodes: int, ndim: int) -> tuple[Tensor, Tensor]:
@@ -208,5 +291,9 @@ class Engine(Protocol):
     def compare(self, pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:
         """Measure overlaps and surface distances. May raise InvalidPixelsError."""
 
-    def distance_transform(self, mask: Tensor, spacing: Spacing, dtype: torch.dtype) -> Tensor:
-        """Give each pixel of a contiguous boolean (B, D, H, W) mask its distance to the nearest false one."""
+    def distance_transform(self, mask: Tensor, spacing: Spacing, dtype: torch.dtype, tags: Tensor | None) -> Tensor:
+        """Give each pixel of a contiguous boolean (B, D, H, W) mask its distance to the nearest false one.
+
+        Each pixel of the int32 `tags` is replaced by the tag of that one, if there is any. Of pixels that are as near,
+        the lowest x wins, then the lowest y.
+        """

@@ -11,7 +11,7 @@ from hypothesis import given
 import fastregion as fr
 from fastregion import engine
 from fastregion.engine.cuda import binding
-from fastregion.graphs.autograd import label_backward_op
+from fastregion.regions.means import label_backward_op
 from tests.conftest import ENGINES
 from tests.emulator.mock_gpu import GPU, MockGpu
 from tests.examples import assert_same_graphs, batches, smooth_logits

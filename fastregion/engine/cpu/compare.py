@@ -7,7 +7,7 @@ from ..contract import Comparison, Pixels, Spacing
 from .borders import find_borders
 from .distances import search_spacing
 from .jit import Array, kernel
-from .runs import RUN, VOID, Rows, append_run, overlap
+from .runs import RUN, VOID, Rows, append_run, shared_stretch
 from .scan import scan_label_maps
 from .surfaces import surface_distances
 
@@ -19,7 +19,7 @@ def overlay(pred: Rows, truth: Rows, masked: Rows, counts: Array) -> None:
     for row in range(len(pred.ptr) - 1):
         sample = row // (pred.depth * pred.height)
         while index < pred.ptr[row + 1]:
-            start, end, ends, other_ends = overlap(pred.runs[index], truth.runs[other])
+            start, end, ends, other_ends = shared_stretch(pred.runs[index], truth.runs[other])
             true = truth.runs[other].label + 0
             label = VOID if true == VOID else pred.runs[index].label + 0
             count = append_run(masked.runs, masked.ptr[row], count, start, end, label)

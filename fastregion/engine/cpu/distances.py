@@ -160,10 +160,10 @@ def extreme_of_runs(forest: Array, one: int, other: int, steps: Steps, farthest:
 
 
 @step
-def extreme_distance(search: Search, one: int, other: int, steps: Steps, farthest: bool) -> float:
+def extreme_distance(search: Search, one: int, other: int, steps: Steps, farthest: bool, may_overlap: bool) -> float:
     """Give the squared distance of the nearest, or the farthest, pair of pixels of two regions."""
     forest, stack = search.forest, search.stack
-    shortest = min(steps.z, steps.y, steps.x)
+    shortest = min(steps.z, steps.y, steps.x) * (not may_overlap)
     floor = -np.inf if farthest else shortest * shortest  # regions that touch come no nearer
     best = np.inf
     top = push(stack, 0, -np.inf, one, other)

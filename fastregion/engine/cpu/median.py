@@ -45,7 +45,7 @@ def middle(window: Array) -> int:
 
 @kernel
 def filter_rows(
-    rows: Rows, labels: Array, out: Array, first: int, last: int, size: int, near: Array, window: Array
+    rows: Rows, labels: Array, out: Array, first: int, last: int, size: int, void: int, near: Array, window: Array
 ) -> None:
     """`near` is room for where a window's rows start in the flat `labels`, and `window` for its labels."""
     before, planes, pitch = size // 2, len(near) // size, len(labels) // len(out)
@@ -68,11 +68,13 @@ def filter_rows(
                 for at in range(len(near)):
                     for shift in range(size):
                         window[at * size + shift] = labels[near[at] + x + shift]
-                out[row, x] = middle(window)
+                median = middle(window)
+                if out[row, x] != void and median != void:
+                    out[row, x] = median
                 outvoted &= outvoted - 1
 
 
-def median_filter(rows: Rows, size: int, ndim: int) -> Pixels:
+def median_filter(rows: Rows, size: int, ndim: int, void: int) -> Pixels:
     count = len(rows.ptr) - 1
     labels = np.empty((count, rows.width + size + LANES), np.uint16)
     out = np.empty((count, -(-rows.width // LANES) * LANES), np.uint16)
@@ -80,7 +82,7 @@ def median_filter(rows: Rows, size: int, ndim: int) -> Pixels:
 
     def filter_part(part: range) -> None:
         near, window = np.empty(size ** (ndim - 1), np.int64), np.empty(size**ndim, np.int64)
-        filter_rows(rows, labels.reshape(-1), out, part.start, part.stop, size, near, window)
+        filter_rows(rows, labels.reshape(-1), out, part.start, part.stop, size, void, near, window)
 
     threads.each(filter_part, threads.split(count, labels.size * size**ndim // 4))
     return Pixels(torch.from_numpy(out.reshape(-1, 1, rows.depth, rows.height, out.shape[1])[..., : rows.width]))

@@ -16,6 +16,7 @@ FLOAT32, FLOAT64, FLOAT16, BFLOAT16, BOOL, UINT8, INT8, UINT16, INT16, UINT32, I
     DTYPES.index(getattr(torch, name))
     for name in "float32 float64 float16 bfloat16 bool uint8 int8 uint16 int16 uint32 int32".split()  # noqa: SIM905
 )
+WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # where only bits matter, by their size
 
 
 @step
@@ -90,6 +91,16 @@ def read_number(address: int, dtype: int) -> float:
     else:
         value = read(address, np.int64) * 1.0
     return value
+
+
+@step
+def read_id(address: int, dtype: int) -> tuple[int, bool]:
+    """Give a whole number, exactly, and whether there is one."""
+    if dtype > INT32:
+        return read(address, np.int64), True
+    value = read_number(address, dtype)
+    whole = int(value) if abs(value) < 2.0**63 else 0
+    return whole, whole == value
 
 
 @step

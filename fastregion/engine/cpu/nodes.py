@@ -5,7 +5,6 @@ import torch
 
 from ..contract import (
     NO_NODE,
-    NO_VOID,
     InvalidPixelsError,
     InvalidTargetError,
     Layout,
@@ -18,11 +17,12 @@ from ..contract import (
     check_node_count,
 )
 from . import threads
+from .ids import scan_ids
 from .jit import Array, kernel
 from .link import number_nodes
 from .median import median_filter
 from .pool import pool_nodes
-from .runs import VOID, Rows, as_runs, overlap
+from .runs import VOID, Rows, as_runs, shared_stretch
 from .scan import Scan, scan_batch, scan_label_maps, split_rows
 from .tile import make_tile
 
@@ -72,7 +72,7 @@ def add_patches(patches: Array, patch_sums: Array, sums: Array) -> None:
 def count_votes(runs: Array, truth: Array, votes: Array) -> None:
     index = other = 0
     while index < len(runs):  # rows end together, so the walk runs on from one into the next
-        start, end, ends, other_ends = overlap(runs[index], truth[other])
+        start, end, ends, other_ends = shared_stretch(runs[index], truth[other])
         if runs[index].node != NO_NODE and truth[other].label != VOID:
             votes[runs[index].node, truth[other].label] += end - start
         index, other = index + ends, other + other_ends
@@ -80,34 +80,40 @@ def count_votes(runs: Array, truth: Array, votes: Array) -> None:
 
 def label_by_rows(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
     layout = pixels.layout()
-    scan = _scan(layout, rules, pixels.tensor.ndim - 2)
-    is_skipped = np.zeros(rules.classes, np.bool_)
+    is_skipped = np.zeros(rules.classes + 1, np.bool_)
     for skipped in rules.skip_classes:
         is_skipped[skipped] = True
+    if rules.kind == "ids":
+        scan, ids, classes = scan_ids(layout, rules)
+        is_skipped = is_skipped[classes]
+    else:
+        scan = _scan(layout, rules, pixels.tensor.ndim - 2)
     count = number_nodes(scan.patches, rules.min_size, is_skipped)
-    check_node_count(count, rules.classes)
+    check_node_count(count, max(rules.columns, 0 if target is None else target.classes))
     ptr, facts = np.zeros(layout.samples + 1, np.int64), np.zeros((3, count), np.int64)
     centroid, box = np.zeros((count, 3)), np.zeros((count, 2, 3), np.int64)
     measure_nodes(scan.rows, scan.patches, spacing, ptr, facts, centroid, box)
     runs = as_runs(scan.rows, layout.samples)
 
-    mean = np.zeros((count, rules.classes), np.float64 if pixels.float_dtype == torch.float64 else np.float32)
-    if rules.kind != "labels":
+    mean = np.zeros((count, rules.columns), np.float64 if pixels.float_dtype == torch.float64 else np.float32)
+    if rules.kind == "ids":
+        facts[1], scan.rows.runs["label"] = ids[facts[1]], classes[scan.rows.runs["label"]]
+    elif rules.has_means and rules.is_scores:
         np.divide(_pool(layout, rules, scan, ptr), facts[2, :, None], out=mean)
-    elif rules.median > 1:
-        np.divide(_vote(scan.rows, count, Target(pixels, NO_VOID), rules.classes), facts[2, :, None], out=mean)
-    else:
+    elif rules.has_means and rules.median > 1:
+        np.divide(_vote(scan.rows, count, Target(pixels, rules.classes, rules.void)), facts[2, :, None], out=mean)
+    elif rules.has_means:
         mean[np.arange(count), facts[1]] = 1
-    votes = np.empty((count, 0), np.int64) if target is None else _vote(scan.rows, count, target, rules.classes)
+    votes = np.empty((count, 0), np.int64) if target is None else _vote(scan.rows, count, target)
     return runs, Nodes(*map(torch.from_numpy, (mean, *facts, centroid, box, votes, ptr)))
 
 
-def _vote(rows: Rows, nodes: int, target: Target, classes: int) -> Array:
+def _vote(rows: Rows, nodes: int, target: Target) -> Array:
     try:
-        truth = scan_label_maps(target.pixels.layout(), 0, classes, target.void)
+        truth = scan_label_maps(target.pixels.layout(), 0, target.classes, target.void)
     except InvalidPixelsError:
         raise InvalidTargetError from None
-    votes = np.zeros((nodes, classes), np.int64)
+    votes = np.zeros((nodes, target.classes), np.int64)
     count_votes(rows.runs, truth.rows.runs, votes)
     return votes
 
@@ -115,13 +121,13 @@ def _vote(rows: Rows, nodes: int, target: Target, classes: int) -> Array:
 def _scan(layout: Layout, rules: Rules, ndim: int) -> Scan:
     connectivity = rules.connectivity if rules.median == 1 else 0
     if rules.kind == "labels":
-        scan = scan_label_maps(layout, connectivity, rules.classes, NO_VOID)
+        scan = scan_label_maps(layout, connectivity, rules.classes, rules.void, rules.classes)
     else:
-        scan = scan_batch(layout, connectivity, rules.kind == "logits")
+        scan = scan_batch(layout, connectivity, rules.kind == "logits", pools=rules.has_means and rules.median == 1)
     if rules.median == 1:
         return scan
-    filtered = median_filter(scan.rows, rules.median, ndim)
-    return scan_label_maps(filtered.layout(), rules.connectivity, rules.classes, NO_VOID)
+    filtered = median_filter(scan.rows, rules.median, ndim, rules.classes)
+    return scan_label_maps(filtered.layout(), rules.connectivity, rules.classes, rules.classes, rules.classes)
 
 
 def _pool(layout: Layout, rules: Rules, scan: Scan, ptr: Array) -> Array:

@@ -7,11 +7,10 @@ from torch import Tensor
 from ..contract import NO_NODE, Runs
 from . import threads
 from .jit import Array, kernel, step
+from .memory import WORDS
 from .runs import Rows, as_rows
 from .tile import LANES
 from .vectors import splat, store
-
-_WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 @step
@@ -50,7 +49,7 @@ def paint_rows(rows: Rows, table: Array, nodes: int, out: Array, first: int, las
 
 def paint(runs: Runs, values: Tensor, others: Tensor) -> Tensor:
     samples, depth, height, width = runs.shape
-    word = _WORDS[values.element_size()]  # only bits are copied, so one kernel serves each size
+    word = WORDS[values.element_size()]  # only bits are copied, so one kernel serves each size
     rows, table = as_rows(runs), torch.cat([values.view(word), others.view(word)]).numpy()
     if (table[len(values) :] == table[-1]).all():
         table = table[: len(values) + 1]

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..contract import EdgeRules, Edges, Nodes, Runs, Spacing
 from . import threads
@@ -46,7 +47,7 @@ def find_pair(first_pair: Array, pairs: Array, source: int, target: int) -> int:
 @kernel
 def measure_extremes(
     search: Search, pairs: Array, sample: Array, spacing: Array, scale: Array, out: Array, turn: int, turns: int,
-    first_pair: Array, columns: int
+    first_pair: Array, columns: int, may_overlap: bool
 ) -> None:  # fmt: skip
     """Fill the nearest distance and, if `columns` is 2, the farthest. A pair and its reverse are measured once."""
     for chunk in range(turn * CHUNK, len(out), turns * CHUNK):
@@ -58,7 +59,7 @@ def measure_extremes(
             own = sample[source]
             steps = Steps(spacing[own, 0], spacing[own, 1], spacing[own, 2])
             for column in range(columns):
-                distance = extreme_distance(search, position(source), position(target), steps, column == 1)
+                distance = extreme_distance(search, position(source), position(target), steps, column == 1, may_overlap)
                 out[pair, column] = out[pair if reverse < 0 else reverse, column] = np.sqrt(distance) / scale[own]
 
 
@@ -106,27 +107,39 @@ def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edge
             boxes = centroid[:, None].repeat(2, 1)
         first_pair, pairs = pairs_within(ptr, centroid, boxes, rules.radius * MARGIN * rules.scale)
 
-    exact = np.empty((pairs.shape[1], rules.columns))
-    if rules.relation == "offset":
-        measure_offsets(pairs, sample, centroid, rules.scale, exact)
-    else:
-        rows = as_rows(runs)
-        forest = grow_forest(rows.runs, len(sample), partial(add_rows, rows))
-        turns = len(threads.split(len(exact), len(exact) * WORK_PER_PAIR + len(runs.table) * WORK_PER_RUN))
-
-        steps = search_spacing(spacing, nodes.mean.dtype == torch.float64 or rules.radius != math.inf)
-
-        def measure(turn: int) -> None:
-            job = make_search(forest), pairs, sample, steps, rules.scale, exact, turn, turns
-            measure_extremes(*job, first_pair, 2 if rules.relation == "minmax" else 1)
-            if rules.relation == "hausdorff":
-                measure_hausdorff(*job)
-
-        threads.each(measure, range(turns))
-
+    is_double = nodes.mean.dtype == torch.float64 or rules.radius != math.inf
+    exact = _measure(runs, nodes, rules, search_spacing(spacing, is_double), first_pair, pairs)
     rounded = exact if nodes.mean.dtype == torch.float64 else exact.astype(np.float32)
     edge_ptr = first_pair[ptr]
     if rules.radius != math.inf and not (is_kept := _is_within(exact, rounded, rules.radius)).all():
         kept = np.flatnonzero(is_kept)
         edge_ptr, pairs, rounded = kept.searchsorted(edge_ptr), pairs.take(kept, 1), rounded.take(kept, 0)
     return Edges(torch.from_numpy(edge_ptr), torch.from_numpy(pairs), torch.from_numpy(rounded))
+
+
+def relate_pairs(
+    runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing, pairs: Tensor, dtype: torch.dtype
+) -> Tensor:
+    first_pair = np.zeros(len(nodes.sample) + 1, np.int64)
+    np.bincount(pairs[0].numpy(), minlength=len(nodes.sample)).cumsum(out=first_pair[1:])
+    steps = search_spacing(spacing, dtype == torch.float64)
+    return torch.from_numpy(_measure(runs, nodes, rules, steps, first_pair, pairs.contiguous().numpy())).to(dtype)
+
+
+def _measure(runs: Runs, nodes: Nodes, rules: EdgeRules, steps: Array, first_pair: Array, pairs: Array) -> Array:
+    sample, out = nodes.sample.numpy(), np.empty((pairs.shape[1], rules.columns))
+    if rules.relation == "offset":
+        measure_offsets(pairs, sample, nodes.centroid.numpy(), rules.scale, out)
+        return out
+    rows = as_rows(runs)
+    forest = grow_forest(rows.runs, len(sample), partial(add_rows, rows))
+    turns = len(threads.split(len(out), len(out) * WORK_PER_PAIR + len(runs.table) * WORK_PER_RUN))
+
+    def measure(turn: int) -> None:
+        job = make_search(forest), pairs, sample, steps, rules.scale, out, turn, turns
+        measure_extremes(*job, first_pair, rules.columns if rules.relation == "minmax" else 1, rules.may_overlap)
+        if rules.relation == "hausdorff":
+            measure_hausdorff(*job)
+
+    threads.each(measure, range(turns))
+    return out

@@ -17,7 +17,7 @@ from .vectors import bits, lowest_bit, read
 RUN = np.dtype([("start", np.int32), ("end", np.int32), ("label", np.int32), ("node", np.int32)])
 BYTES = 32
 LAST_BYTES = 0xFFFFFFFF, 0xAAAAAAAA, 0x88888888, 0x80808080  # of each item of 1, 2, 4 or 8 bytes, as a mask
-VOID = -1  # the label of void pixels
+VOID = -1  # the label of void pixels in a truth
 INVALID = -2
 
 
@@ -76,10 +76,10 @@ def find_changes(address: int, stride: int, item_size: int, width: int, starts: 
 
 
 @step
-def read_label(address: int, dtype: int, classes: int, void: int) -> int:
+def read_label(address: int, dtype: int, classes: int, void: int, void_class: int) -> int:
     value = read_number(address, dtype)
     if value == void:
-        return VOID
+        return void_class
     return int(value) if 0 <= value < classes and value == int(value) else INVALID
 
 
@@ -100,7 +100,7 @@ def append_run(runs: Array, first: int, count: int, start: int, end: int, label:
 
 
 @step
-def overlap(one: Any, other: Any) -> tuple[int, int, int, int]:
+def shared_stretch(one: Any, other: Any) -> tuple[int, int, int, int]:
     """Walk two rows side by side: give the stretch that two runs share, and whether each of them ends with it."""
     end = min(one.end, other.end)
     return max(one.start, other.start), end, one.end == end, other.end == end

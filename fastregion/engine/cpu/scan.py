@@ -16,7 +16,7 @@ from .jit import Array, kernel, step
 from .link import PATCH, link_row, link_seam, open_patches, room_for_matches
 from .memory import row_address
 from .pool import pool_row
-from .runs import INVALID, RUN, Rows, append_run, find_changes, read_label, set_run
+from .runs import INVALID, RUN, VOID, Rows, append_run, find_changes, read_label, set_run
 from .tile import Tile, make_tile
 
 FIRST_RUNS_PER_ROW = 12  # more saves growing the table, and reserves memory that clean maps never touch
@@ -83,7 +83,7 @@ def scan_values(slab: Slab, row: int, patches: int, layout: Layout, connectivity
 
 @kernel
 def scan_labels(
-    slab: Slab, row: int, patches: int, layout: Layout, connectivity: int, classes: int, void: int
+    slab: Slab, row: int, patches: int, layout: Layout, connectivity: int, classes: int, void: int, void_class: int
 ) -> tuple[int, int]:
     """Scan a label map from a slab's `row` on. Give the row reached, and the number of patches."""
     starts, stride = slab.starts, layout.pixel_stride
@@ -91,7 +91,7 @@ def scan_labels(
         address = row_address(layout, slab.first_row + row)
         first = count = slab.rows.ptr[row]
         for index in range(find_changes(address, stride, layout.item_size, layout.width, starts)):
-            label = read_label(address + starts[index] * stride, layout.dtype, classes, void)
+            label = read_label(address + starts[index] * stride, layout.dtype, classes, void, void_class)
             if label == INVALID:
                 return FAILED, 0
             count = append_run(slab.rows.runs, first, count, starts[index], starts[index + 1], label)
@@ -100,12 +100,12 @@ def scan_labels(
     return row, patches
 
 
-def scan_batch(layout: Layout, connectivity: int, logits: bool) -> Scan:
+def scan_batch(layout: Layout, connectivity: int, logits: bool, pools: bool) -> Scan:
     """Scan probabilities or logits. Connectivity 0 gives runs alone."""
 
     def scan(part: range) -> Slab:
         tile = make_tile(layout, logits, merges=True)
-        pooled = (len(part) * layout.width // PIXELS_PER_POOLED_PATCH + 16) * tile.classes if connectivity else 0
+        pooled = (len(part) * layout.width // PIXELS_PER_POOLED_PATCH + 16) * tile.classes if pools else 0
         return _scan_slab(layout, part, pooled, scan_values, connectivity, tile)
 
     slabs = threads.each(scan, split_rows(layout))
@@ -115,11 +115,13 @@ def scan_batch(layout: Layout, connectivity: int, logits: bool) -> Scan:
     return Scan(*_join(slabs, connectivity), sums if is_pooled else None)
 
 
-def scan_label_maps(layout: Layout, connectivity: int, classes: int, void: int) -> Scan:
+def scan_label_maps(layout: Layout, connectivity: int, classes: int, void: int, void_class: int = VOID) -> Scan:
     """Scan label maps. Connectivity 0 gives runs alone."""
-    slabs = threads.each(
-        lambda part: _scan_slab(layout, part, 0, scan_labels, connectivity, classes, void), split_rows(layout)
-    )
+    return scan_with(scan_labels, layout, connectivity, classes, void, void_class)
+
+
+def scan_with(scan: Callable[..., tuple[int, int]], layout: Layout, connectivity: int, *rules: object) -> Scan:
+    slabs = threads.each(lambda part: _scan_slab(layout, part, 0, scan, connectivity, *rules), split_rows(layout))
     return Scan(*_join(slabs, connectivity), None)
 
 

@@ -75,6 +75,17 @@ class _Emitter:
                 cgutils.do_boundscheck(self.context, self.builder, end, fields.nitems)
         return self.builder.bitcast(self.builder.gep(fields.data, [offset]), self.llvm(vector).as_pointer())
 
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
+
+    def masked(self, address: Value, count: Value, vector: Vector) -> tuple[str, tuple[Any, ...]]:
+        """Give the suffix and the arguments of an LLVM intrinsic that touches only the first `count` lanes."""
+        numbers = Vector(types.int32, vector.lanes)
+        mask = self.builder.icmp_signed("<", self.llvm(numbers)(list(range(vector.lanes))), self.spread(count, numbers))
+        name = f"v{vector.lanes}{'f' if isinstance(vector.element, types.Float) else 'i'}{vector.element.bitwidth}.p0"
+        return name, (self.builder.inttoptr(address[0], self.llvm(vector).as_pointer()), _INT32(1), mask)
+
     def compare(self, symbol: str, left: Any, right: Any, element: Any) -> Any:
         if isinstance(element, types.Float):
             return self.builder.fcmp_ordered(symbol, left, right)
@@ -149,13 +160,25 @@ def read(code: _Emitter, address: Value, *_: Value) -> Any:
     return code.builder.load(code.builder.inttoptr(address[0], code.llvm(code.result).as_pointer()), align=1)
 
 
+@_primitive(lambda address, count, dtype, lanes: Vector(dtype.dtype, lanes.literal_value))
+def read_some(code: _Emitter, address: Value, count: Value, *_: Value) -> Any:
+    """Read the first `count` lanes at an address. The others are zero."""
+    name, arguments = code.masked(address, count, code.result)
+    return code.call(f"llvm.masked.load.{name}", code.llvm(code.result), *arguments, code.llvm(code.result)(None))
+
+
+@_primitive(lambda address, count, vector: types.none)
+def write_some(code: _Emitter, address: Value, count: Value, vector: Value) -> Any:
+    name, arguments = code.masked(address, count, vector[1])
+    code.call(f"llvm.masked.store.{name}", ir.VoidType(), vector[0], *arguments)
+    return code.context.get_dummy_value()
+
+
 @_primitive(lambda address: types.none)
 def prefetch(code: _Emitter, address: Value) -> Any:
     """Ask for a cache line. This never faults, so the address may lie past the data."""
     pointer = code.builder.inttoptr(address[0], cgutils.voidptr_t)
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-    function = cgutils.get_or_insert_function(code.builder.module, kind, "llvm.prefetch.p0")
-    code.builder.call(function, [pointer, _INT32(0), _INT32(2), _INT32(1)])
+    code.call("llvm.prefetch.p0", ir.VoidType(), pointer, _INT32(0), _INT32(2), _INT32(1))
     return code.context.get_dummy_value()
 
 
@@ -211,16 +234,23 @@ def bits(code: _Emitter, mask: Value) -> Any:
 
 
 @_primitive(lambda word: types.int64)
+def count_bits(code: _Emitter, word: Value) -> Any:
+    return code.builder.ctpop(word[0])
+
+
+@_primitive(lambda word: types.int64)
 def lowest_bit(code: _Emitter, word: Value) -> Any:
     return code.builder.cttz(word[0], cgutils.true_bit)
 
 
 @_primitive(_like)
 def convert(code: _Emitter, vector: Value, dtype: Value) -> Any:
-    """Turn integers into floats, unsigned integers into wider ones, or any numbers into narrower ones of their kind."""
+    """Turn any numbers into floats, unsigned integers into wider ones, or any integers into narrower ones."""
     old, new, builder = vector[1].element, code.result.element, code.builder
-    if isinstance(new, types.Float):
-        cast = builder.fptrunc if isinstance(old, types.Float) else builder.sitofp
+    if isinstance(old, types.Float):
+        cast = builder.fpext if new.bitwidth > old.bitwidth else builder.fptrunc
+    elif isinstance(new, types.Float):
+        cast = builder.sitofp
     else:
         cast = builder.zext if new.bitwidth > old.bitwidth else builder.trunc
     return cast(vector[0], code.llvm(code.result))
@@ -260,9 +290,7 @@ for _name, _symbol in ("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq
 
 @_primitive(_vector_among)
 def _library_exp(code: _Emitter, vector: Value) -> Any:
-    kind = ir.FunctionType(vector[0].type, [vector[0].type])
-    function = cgutils.get_or_insert_function(code.builder.module, kind, f"llvm.exp.v{code.result.lanes}f64")
-    return code.builder.call(function, [vector[0]])
+    return code.call(f"llvm.exp.v{code.result.lanes}f64", vector[0].type, vector[0])
 
 
 def exp(power: Lanes) -> Lanes:

@@ -1,10 +1,11 @@
 """The overlaps and surface distances of two label maps, which are worked on as one batch of twice the size."""
 
+import numpy as np
 import torch
 
 from ..contract import MAX_RUNS, Comparison, InvalidPixelsError, Pixels, Spacing, TooManyRunsError
 from .binding import gpu_of
-from .structures import VOID, ClassMap, empty_labels, forest_of_runs, grid_of
+from .structures import ClassMap, empty_labels, forest_of_runs, grid_of
 
 
 def compare(pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:
@@ -14,7 +15,8 @@ def compare(pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spaci
         labels, invalid, counts = empty_labels(gpu, grid), gpu.zeros(1), gpu.zeros(samples, classes, 3)
         for maps, half in (pred, labels[:samples]), (truth, labels[samples:]):
             gpu.kernels.classify_labels(gpu.stream, maps.layout(), classes, void, half, invalid)
-        labels[:samples].masked_fill_(labels[samples:] == VOID, VOID)
+        void_class = int(np.uint16(classes).view(np.int16))
+        labels[:samples].masked_fill_(labels[samples:] == void_class, void_class)
         class_map = ClassMap.marked(gpu, grid, labels)
         gpu.kernels.count_overlaps(gpu.stream, class_map, classes, counts)
 

@@ -1,4 +1,4 @@
-"""From pixels to nodes, with one read of sizes in the middle."""
+"""From pixels to nodes, with one read of sizes in the middle. Joining whole ids takes one more."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ..contract import (
     MAX_RUNS,
-    NO_VOID,
     TOLERANCE,
     InvalidPixelsError,
     InvalidTargetError,
@@ -34,45 +33,36 @@ class Patches(NamedTuple):
 
 
 def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
-    layout = pixels.layout()
-    grid = grid_of(layout)
     with gpu_of(pixels.tensor) as gpu:
         invalid = gpu.zeros(2)  # the batch, the target
-        labels = own_labels = empty_labels(gpu, grid)
-        scales = gpu.empty(2 * labels.numel() * (rules.kind == "logits"), dtype=pixels.float_dtype)
-        if rules.kind == "labels":
-            gpu.kernels.classify_labels(gpu.stream, layout, rules.classes, NO_VOID, labels, invalid)
-        else:
-            gpu.kernels.classify_values(gpu.stream, layout, TOLERANCE, labels, scales, invalid)
-        if rules.median > 1:
-            labels, planes = torch.empty_like(labels), rules.median if pixels.tensor.ndim == 5 else 1
-            gpu.kernels.median_filter(gpu.stream, grid, own_labels, rules.median, planes, labels)
+        class_map, own_labels, scales = _classify(gpu, pixels, rules, invalid)
+        true_classes = 0 if target is None else target.classes
         if target is not None:  # checked now, so that its verdict comes back with the sizes
-            truth = torch.empty_like(labels)
+            truth = torch.empty_like(own_labels)
             gpu.kernels.classify_labels(
-                gpu.stream, target.pixels.layout(), rules.classes, target.void, truth, invalid[1:]
+                gpu.stream, target.pixels.layout(), target.classes, target.void, truth, invalid[1:]
             )
 
-        class_map = ClassMap.marked(gpu, grid, labels)
         patches = _link(gpu, class_map, rules)
         ptr, run_count = _read_sizes(class_map, patches, invalid)
-        check_node_count(count := int(ptr[-1]), rules.classes)
+        check_node_count(count := int(ptr[-1]), max(rules.columns, true_classes))
         table = gpu.empty(run_count, 4, dtype=torch.int32)
-        mean, facts = gpu.empty(count, rules.classes, dtype=pixels.float_dtype), [gpu.empty(count) for _ in range(3)]
+        mean, facts = gpu.empty(count, rules.columns, dtype=pixels.float_dtype), [gpu.empty(count) for _ in range(3)]
         fields = mean, *facts, gpu.empty(count, 3, dtype=torch.float64), gpu.empty(count, 2, 3)
-        nodes = Nodes._make([*fields, gpu.zeros(count, 0 if target is None else rules.classes), ptr])
-        sizes = [4 * count, 6 * count, 0 if rules.kind == "labels" else 2 * rules.classes * count]
+        nodes = Nodes._make([*fields, gpu.zeros(count, true_classes), ptr])
+        sizes = [4 * count, 6 * count, 2 * rules.columns * count * rules.is_scores]
         totals, extents, sums = gpu.zeros(sum(sizes)).split(sizes)  # one launch clears all three
         gpu.kernels.measure_nodes(gpu.stream, class_map, patches, table, fields, totals, extents, gpu.send(spacing))
 
-        def vote(voters: Tensor, votes: Tensor) -> Tensor:
-            gpu.kernels.count_votes(
-                gpu.stream, class_map, table, ClassMap.marked(gpu, grid, voters), rules.classes, votes
-            )
+        def vote(labels: Tensor, votes: Tensor) -> Tensor:
+            voters = ClassMap.marked(gpu, class_map.grid, labels)
+            gpu.kernels.count_votes(gpu.stream, class_map, table, voters, votes.shape[1], votes)
             return votes
 
-        if rules.kind != "labels":
-            gpu.kernels.pool(gpu.stream, layout, scales, class_map, table, sums, fields)
+        if rules.kind == "ids" or not rules.has_means:
+            mean.zero_()
+        elif rules.is_scores:
+            gpu.kernels.pool(gpu.stream, pixels.layout(), scales, class_map, table, sums, fields)
         elif rules.median > 1:
             mean.copy_(vote(own_labels, gpu.zeros(count, rules.classes)).double() / nodes.area[:, None])
         else:
@@ -82,12 +72,47 @@ def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None)
         return class_map.as_runs(table), nodes
 
 
+def components(ids: Pixels, connectivity: int) -> Tensor:
+    rules = Rules("ids", 2, connectivity, min_size=0, median=1, skip_classes=(0,), has_means=False)
+    with gpu_of(ids.tensor) as gpu:
+        class_map = _classify(gpu, ids, rules, invalid := gpu.zeros(2))[0]
+        patches = _link(gpu, class_map, rules)
+        numbers = gpu.empty(_read_sizes(class_map, patches, invalid)[1], dtype=torch.int32)
+        out = gpu.empty(len(ids.tensor), *ids.tensor.shape[2:], dtype=torch.int32)
+        gpu.kernels.paint_components(gpu.stream, class_map, patches, numbers, out)
+        return out
+
+
+def _classify(gpu: Gpu, pixels: Pixels, rules: Rules, invalid: Tensor) -> tuple[ClassMap, Tensor, Tensor]:
+    """Give the class map, its labels before the median, and the scales of the softmax if there is one."""
+    layout = pixels.layout()
+    grid = grid_of(layout)
+    labels = own_labels = empty_labels(gpu, grid)
+    scales = gpu.empty(2 * labels.numel() * (rules.kind == "logits"), dtype=pixels.float_dtype)
+    ids = gpu.empty(*labels.shape) if rules.kind == "ids" else None
+    if ids is not None:
+        gpu.kernels.classify_ids(gpu.stream, layout, rules.void, labels, ids, invalid)
+    elif rules.is_scores:
+        gpu.kernels.classify_values(gpu.stream, layout, TOLERANCE, labels, scales, invalid)
+    else:
+        gpu.kernels.classify_labels(gpu.stream, layout, rules.classes, rules.void, labels, invalid)
+    if rules.median > 1 and ids is None:
+        labels, planes = torch.empty_like(labels), rules.median if pixels.tensor.ndim == 5 else 1
+        gpu.kernels.median_filter(gpu.stream, grid, own_labels, rules.median, planes, rules.classes, labels)
+    return ClassMap.marked(gpu, grid, labels, ids), own_labels, scales
+
+
 def _link(gpu: Gpu, class_map: ClassMap, rules: Rules) -> Patches:
     class_map.before.cumsum_(0)
-    is_skipped = gpu.send(np.isin(np.arange(rules.classes), rules.skip_classes)) if rules.skip_classes else None
+    is_skipped = gpu.send(np.isin(np.arange(rules.classes + 1), rules.skip_classes)) if rules.skip_classes else None
     parent = gpu.empty(min(math.prod(class_map.grid), MAX_RUNS), dtype=torch.int32)
     patches = Patches(parent, is_skipped, rules.min_size, gpu.counts(len(class_map.marks)))
-    gpu.kernels.link_runs(gpu.stream, class_map, rules.connectivity, patches)
+    slots = None
+    if rules.kind == "ids" and not rules.connectivity:
+        if (runs := int(class_map.before[-1])) > MAX_RUNS:
+            raise TooManyRunsError
+        slots = gpu.zeros(1 << (runs + runs // 2).bit_length())
+    gpu.kernels.link_runs(gpu.stream, class_map, rules.connectivity, slots, patches)
     patches.nodes_before.cumsum_(0)
     return patches
 

@@ -21,8 +21,23 @@ def softmax_backward(runs: Runs, logits: Pixels, gradient: Tensor) -> Tensor:
         return out
 
 
-def distance_transform(mask: Tensor, spacing: Spacing, dtype: torch.dtype) -> Tensor:
+def distance_transform(mask: Tensor, spacing: Spacing, dtype: torch.dtype, tags: Tensor | None) -> Tensor:
+    if tags is None:
+        return _transform(mask, spacing, dtype, None)
+    # The last axis to be solved has the first say in a tie, so x trades places with it.
+    first = 1 if mask.shape[1] > 1 else 2
+    turned_tags = tags.transpose(first, 3).clone(memory_format=torch.contiguous_format)
+    turned_spacing = spacing[:, [2, 1, 0] if first == 1 else [0, 2, 1]]
+    out = _transform(mask.transpose(first, 3).contiguous(), turned_spacing, dtype, turned_tags)
+    tags.copy_(turned_tags.transpose(first, 3))
+    return out.transpose(first, 3).contiguous()
+
+
+def _transform(mask: Tensor, spacing: Spacing, dtype: torch.dtype, tags: Tensor | None) -> Tensor:
     with gpu_of(mask) as gpu:
         spare, hull, out = (gpu.empty(*mask.shape, dtype=kind) for kind in (dtype, torch.int32, dtype))
-        gpu.kernels.distance_transform(gpu.stream, tuple(mask.shape), mask, gpu.send(spacing), spare, hull, out)
+        spare_tags = None if tags is None else torch.empty_like(tags)
+        gpu.kernels.distance_transform(
+            gpu.stream, tuple(mask.shape), mask, gpu.send(spacing), spare, hull, out, spare_tags, tags
+        )
         return out

@@ -1,4 +1,4 @@
-"""Edges. The complete graph needs no read from the device, and a radius needs one."""
+"""Edges. Given pairs and the complete graph need no read from the device, and a radius needs one."""
 
 import math
 from typing import NamedTuple, get_args
@@ -12,12 +12,12 @@ from .binding import Gpu, gpu_of
 from .structures import Forest, forest_of_runs, grow_forest
 
 BLOCKS = 8192  # a source's targets are shared among blocks until there are this many, which fill a large GPU
-FIRST_SLOTS_PER_NODE = 16
 
 
 class EdgeJob(NamedTuple):
     relation: int
     columns: int
+    may_overlap: bool
     runs: Forest
     sample: Tensor
     centroid: Tensor
@@ -35,11 +35,7 @@ class RadiusJob(NamedTuple):
 
 def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edges:
     with gpu_of(runs.table) as gpu:
-        forest = Forest() if rules.relation == "offset" else forest_of_runs(gpu, runs, len(nodes.sample))[0]
-        units = gpu.send(np.column_stack([spacing, rules.scale]))
-        job = EdgeJob(
-            get_args(Relation).index(rules.relation), rules.columns, forest, nodes.sample, nodes.centroid, units
-        )
+        job = _edge_job(gpu, runs, nodes, rules, spacing)
 
         def allocate(count: int) -> tuple[Tensor, Tensor]:
             if count > MAX_EDGES:
@@ -56,7 +52,7 @@ def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edge
 
         count = len(nodes.sample)
         slices, ptr = max(min(BLOCKS // max(count, 1), int(sizes.max(initial=0))), 1), gpu.send(node_ptr)
-        trees = _forest_of_nodes(gpu, nodes, ptr, units, rules.relation)
+        trees = _forest_of_nodes(gpu, nodes, ptr, job.units, rules)
         near = RadiusJob(trees, rules.radius, slices, MAX_EDGES, gpu.zeros(1), gpu.counts(count * slices))
         gpu.kernels.relate_near(gpu.stream, job, near, allocate(0))
         report = torch.cat([near.before.cumsum_(0)[ptr * slices], near.tried]).cpu()
@@ -68,24 +64,26 @@ def relate(runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> Edge
         return Edges(report[:-1], *edges)
 
 
-def _forest_of_nodes(gpu: Gpu, nodes: Nodes, ptr: Tensor, units: Tensor, relation: Relation) -> Forest:
-    """A relation is no shorter than the way from the source's centroid to the target's centroid or, at least, box."""
-    if relation == "hausdorff":
+def relate_pairs(
+    runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing, pairs: Tensor, dtype: torch.dtype
+) -> Tensor:
+    with gpu_of(runs.table) as gpu:
+        out = gpu.empty(pairs.shape[1], rules.columns, dtype=torch.promote_types(dtype, torch.float32))
+        gpu.kernels.relate_pairs(gpu.stream, _edge_job(gpu, runs, nodes, rules, spacing), (pairs.contiguous(), out))
+        return out.to(dtype)
+
+
+def _edge_job(gpu: Gpu, runs: Runs, nodes: Nodes, rules: EdgeRules, spacing: Spacing) -> EdgeJob:
+    forest = Forest() if rules.relation == "offset" else forest_of_runs(gpu, runs, len(nodes.sample))[0]
+    relation, units = get_args(Relation).index(rules.relation), gpu.send(np.column_stack([spacing, rules.scale]))
+    return EdgeJob(relation, rules.columns, rules.may_overlap, forest, nodes.sample, nodes.centroid, units)
+
+
+def _forest_of_nodes(gpu: Gpu, nodes: Nodes, ptr: Tensor, units: Tensor, rules: EdgeRules) -> Forest:
+    """A relation is no shorter than the way between the centroids, or for some relations the way to a box."""
+    if rules.relation == "hausdorff" or (rules.relation == "minmax" and rules.columns == 1):
         corners = [nodes.box[:, 0], nodes.box[:, 1] - 1]
     else:
         centroid = nodes.centroid / units[nodes.sample, :3]
         corners = [centroid.floor(), centroid.ceil()]
     return grow_forest(gpu, ptr, torch.cat(corners, 1).int(), nodes.sample.int())
-
-
-def touch(runs: Runs, nodes: int, ndim: int) -> tuple[Tensor, Tensor]:
-    with gpu_of(runs.table) as gpu:
-        count = 1 << (FIRST_SLOTS_PER_NODE * nodes).bit_length()
-        while True:
-            slots, is_full = gpu.zeros(count, 4), gpu.zeros(1)
-            gpu.kernels.count_faces(gpu.stream, runs, ndim, slots, is_full)
-            if not is_full.item():
-                break
-            count *= 4
-        slots = slots[slots[:, 0] != 0]
-        return torch.stack([slots[:, 0] >> 32, (slots[:, 0] & 0xFFFFFFFF) - 1]), slots[:, 1:]

@@ -9,7 +9,6 @@ from ..contract import Layout, Runs
 from .binding import Gpu
 
 WORD = 32
-VOID = -1  # in a class map, whose unsigned labels torch holds as int16
 
 Grid = tuple[int, int, int, int]  # B, D, H, W
 
@@ -23,6 +22,7 @@ def words_per_row(grid: Grid) -> int:
 
 
 def empty_labels(gpu: Gpu, grid: Grid) -> Tensor:
+    """Give room for unsigned labels, which torch holds as int16."""
     return gpu.empty(*grid[:3], words_per_row(grid) * WORD, dtype=torch.int16)
 
 
@@ -33,16 +33,36 @@ class ClassMap(NamedTuple):
     labels: Tensor
     marks: Tensor  # for each word of 32 pixels
     before: Tensor  # each word's marks, until `cumsum_` makes it those before each word
+    ids: Tensor | None  # each pixel's, for a map of ids
 
     @classmethod
-    def marked(cls, gpu: Gpu, grid: Grid, labels: Tensor) -> Self:
+    def marked(cls, gpu: Gpu, grid: Grid, labels: Tensor, ids: Tensor | None = None) -> Self:
         words = labels.numel() // WORD
-        class_map = cls(grid, labels, gpu.empty(words, dtype=torch.int32), gpu.counts(words))
+        class_map = cls(grid, labels, gpu.empty(words, dtype=torch.int32), gpu.counts(words), ids)
         gpu.kernels.mark_runs(gpu.stream, class_map)
         return class_map
 
     def as_runs(self, table: Tensor) -> Runs:
         return Runs(self.grid, self.before[:: words_per_row(self.grid)].contiguous(), table)
+
+
+class SortedRuns(NamedTuple):
+    """The runs in the order of their nodes, after those of no node."""
+
+    ptr: Tensor  # each node's first position
+    nodes: Tensor
+    order: Tensor
+
+    @classmethod
+    def of(cls, gpu: Gpu, runs: Runs, count: int) -> Self:
+        nodes, order = runs.table[:, 3].contiguous().sort(stable=True)
+        ptr = torch.searchsorted(nodes, torch.arange(count + 1, dtype=torch.int32, device=gpu.device))
+        return cls(ptr, nodes, order)
+
+    def as_boxes(self, gpu: Gpu, runs: Runs) -> Tensor:
+        boxes = gpu.empty(len(self.order), 6, dtype=torch.int32)
+        gpu.kernels.list_leaves(gpu.stream, runs, self.order, boxes)
+        return boxes
 
 
 class Forest(NamedTuple):
@@ -61,8 +81,5 @@ def grow_forest(gpu: Gpu, ptr: Tensor, leaves: Tensor, groups: Tensor) -> Forest
 
 def forest_of_runs(gpu: Gpu, runs: Runs, nodes: int) -> tuple[Forest, Tensor]:
     """Give a tree over the runs of each node, and the node of each leaf."""
-    groups, order = runs.table[:, 3].contiguous().sort(stable=True)
-    ptr = torch.searchsorted(groups, torch.arange(nodes + 1, dtype=torch.int32, device=gpu.device))
-    leaves = gpu.empty(len(order), 6, dtype=torch.int32)
-    gpu.kernels.list_leaves(gpu.stream, runs, order, leaves)
-    return grow_forest(gpu, ptr, leaves, groups), groups
+    by_node = SortedRuns.of(gpu, runs, nodes)
+    return grow_forest(gpu, by_node.ptr, by_node.as_boxes(gpu, runs), by_node.nodes), by_node.nodes

@@ -110,5 +110,6 @@ T atomicCAS(T* address, Expected expected, T value) {
 inline int __popc(unsigned word) { return __builtin_popcount(word); }
 inline int __ffs(int word) { return __builtin_ffs(word); }
 inline int __clz(int word) { return word ? __builtin_clz(unsigned(word)) : 32; }
+inline double __dmul_rn(double one, double other) { return one * other; }
 inline long long __double_as_longlong(double value) { return emulator::reinterpret<long long>(value); }
 inline double __longlong_as_double(long long bits) { return emulator::reinterpret<double>(bits); }
