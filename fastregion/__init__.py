@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .graphs import Regions, build_graphs, find_regions, node_loss
+    from .graphs import build_graphs, node_loss
     from .metrics import Scores, confusion_matrix, distance_transform, evaluate, mean_iou
     from .refine import Change, Refiner, fill_holes, keep_largest, remove_small
+    from .regions import Regions, find_regions, label
     from .report import plot_graph
 
 __version__ = "0.1.0"
@@ -22,6 +23,7 @@ __all__ = [
     "fill_holes",
     "find_regions",
     "keep_largest",
+    "label",
     "mean_iou",
     "node_loss",
     "plot_graph",
@@ -35,7 +37,7 @@ def __getattr__(name: str) -> Any:
         return import_module(f".{name}", __name__)
     if name not in __all__:
         raise AttributeError(f"module 'fastregion' has no attribute {name!r}")
-    for layer in ".graphs", ".metrics", ".refine", ".report":
+    for layer in ".regions", ".metrics", ".graphs", ".refine", ".report":
         module = import_module(layer, __name__)
         if name in module.__all__:
             globals()[name] = getattr(module, name)

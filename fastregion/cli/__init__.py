@@ -92,7 +92,22 @@ def refine(
         str | None, Option(help="Labels or names, such as 1,liver. By default, all but 0.", rich_help_panel=RULES)
     ] = None,
     pieces: Annotated[int, Option(min=1, help="The regions that keep-largest keeps.", rich_help_panel=RULES)] = 1,
-    min_size: Annotated[int, Option(min=0, help="The pixels that remove-small asks for.", rich_help_panel=RULES)] = 41,
+    min_size: Annotated[
+        int | None,
+        Option(min=0, help="The pixels that remove-small asks for: 41, unless --min-volume.", rich_help_panel=RULES),
+    ] = None,
+    min_volume: Annotated[
+        float | None, Option(min=0, help="The same in the spacing's unit, such as mm³.", rich_help_panel=RULES)
+    ] = None,
+    max_size: Annotated[
+        int | None, Option(min=0, help="The most pixels of a hole that fill-holes fills.", rich_help_panel=RULES)
+    ] = None,
+    max_volume: Annotated[
+        float | None, Option(min=0, help="The same in the spacing's unit.", rich_help_panel=RULES)
+    ] = None,
+    connectivity: Annotated[
+        int | None, Option(min=1, max=3, help="1 joins pixels by faces only, 3 by corners too.", rich_help_panel=RULES)
+    ] = None,
     fill: Annotated[
         bool, Option(help="Fill dropped regions from neighbours, or with 0.", rich_help_panel=RULES)
     ] = True,
@@ -107,6 +122,12 @@ def refine(
         raise ValueError("give a MODEL and PROBS, or --rule and PROBS.")
     if classes is not None and rule in (None, RuleName.FILL_HOLES):
         raise ValueError("--classes goes with --rule keep-largest or --rule remove-small.")
+    if min_volume is not None and rule != RuleName.REMOVE_SMALL:
+        raise ValueError("--min-volume goes with --rule remove-small.")
+    if (max_size, max_volume) != (None, None) and rule != RuleName.FILL_HOLES:
+        raise ValueError("--max-size and --max-volume go with --rule fill-holes.")
+    if connectivity is not None and rule is None:
+        raise ValueError("--connectivity goes with --rule.")
     if truth is not None and report is None:
         raise ValueError("--truth goes with --report. For scores alone, use fastregion evaluate.")
     if report is not None and int(os.environ.get("WORLD_SIZE", 1)) > 1:
@@ -116,7 +137,9 @@ def refine(
     from ..jobs.running import Runner, choose_device
 
     how, where, runner = reading(logits, labels_only, spacing, values, void), choose_device(device), Runner()
-    method = Rule(rule.value, listed(classes, str, "--classes"), pieces, min_size, fill) if rule else paths[0]
+    limits = 41 if min_size is None and min_volume is None else min_size, min_volume, max_size, max_volume
+    chosen = listed(classes, str, "--classes")
+    method = Rule(rule.value, chosen, pieces, *limits, connectivity, fill) if rule else paths[0]
     mender, results = refine(method, paths[-1], output, how, where, overwrite, runner, truth)
     if report is not None:
         from ..jobs.evaluate import changes_of, score_folders
@@ -183,6 +206,9 @@ def graph(
     probs: shared.Predictions,
     output: Annotated[Path, Option("--output", "-o", help="A .png, .svg, .pdf, .json or .npz file, or a folder.")],
     form: Annotated[str, Option("--format", help="The suffix of the files in a folder.")] = "png",
+    edges: Annotated[str, Option(help="complete, touching, within, knn or delaunay.")] = "complete",
+    k: Annotated[int | None, Option(min=1, help="The neighbours of each node, for knn. By default 8.")] = None,
+    distance: Annotated[float | None, Option(min=0, help="The widest gap, for within, in the spacing's unit.")] = None,
     relation: Annotated[str, Option(help="minmax, offset or hausdorff.")] = "minmax",
     radius: Annotated[float | None, Option(help="Keep only shorter edges, as a share of the diagonal.")] = None,
     min_size: Annotated[int, Option(min=0, help="A region of fewer pixels gets no node.")] = 41,
@@ -196,8 +222,9 @@ def graph(
     from ..jobs.graph import graph
     from ..jobs.running import choose_device
 
-    how, edges = reading(logits, labels_only, spacing, values), {"relation": relation, "radius": radius}
-    graph(probs, output, form, how, choose_device(device), min_size=min_size, **edges)
+    options = {"edges": edges, "k": k, "distance": distance, "relation": relation, "radius": radius}
+    how = reading(logits, labels_only, spacing, values)
+    graph(probs, output, form, how, choose_device(device), min_size=min_size, **options)
 
 
 @app.command()

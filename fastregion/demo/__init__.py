@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from ..atomic import PathLike, atomic
-from ..graphs import find_regions
 from ..metrics import Scores, evaluate
 from ..refine import Refiner, keep_largest
+from ..regions import find_regions
 from ..report.picture import draw_graph, draw_labels
 from .network import train_network
 from .scenes import CLASSES, make_scenes

@@ -1,8 +1,6 @@
-"""Regions, and the graphs on them."""
+"""Graphs on regions."""
 
 from .build import build_graphs
-from .find import find_regions
 from .loss import node_loss
-from .regions import Regions
 
-__all__ = ["Regions", "build_graphs", "find_regions", "node_loss"]
+__all__ = ["build_graphs", "node_loss"]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from .regions import Regions
+from ..regions import Regions
 
 _DataBatch = type(Batch())  # `Batch()` makes a class on each call
 

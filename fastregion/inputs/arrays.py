@@ -117,6 +117,24 @@ def read_batch(batch: ArrayLike, name: str = "batch") -> Parts:
     return _gather(parts, is_list(batch), name)
 
 
+def channels_moved_first(batch: Parts) -> Parts:
+    last = batch.ndim + 1
+
+    def moved(pixels: Pixels) -> Pixels:
+        flipped = tuple(1 if axis == last else axis + (axis > 0) for axis in pixels.flipped)
+        return Pixels(pixels.tensor.movedim(last, 1), flipped)
+
+    return batch._replace(pixels=list(map(moved, batch.pixels)))
+
+
+def with_channels(images: ArrayLike, ndim: int, name: str) -> Any:
+    """Give (B, *spatial) images, or a list of (*spatial) ones, an axis of channels, unless they have one."""
+    if is_list(images):
+        return [with_channels(as_tensor(image, name)[None], ndim, name)[0] for image in images]
+    tensor = as_tensor(images, name)
+    return tensor[:, None] if tensor.ndim == ndim + 1 else tensor
+
+
 def sample_shape(batch: ArrayLike, name: str) -> tuple[int, ...]:
     """Give the shape of the first sample."""
     return tuple(_view_parts(batch[:1] if is_list(batch) else batch, name)[0].tensor.shape[1:])

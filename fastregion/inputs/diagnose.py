@@ -30,11 +30,15 @@ def bad_values(batch: Tensor, logits: bool) -> ValueError:
     return ValueError(
         f"batch sums to between {low:.3g} and {high:.3g} over its {batch.shape[1]} channels, so it is not "
         "probabilities, which sum to 1. Pass logits=True for raw network output, and batch[None] for one volume. "
-        "Overlapping sigmoids are not supported."
+        "Pass multilabel=True if each channel is its own sigmoid."
     )
 
 
-def bad_labels(classes: int, void: int | None, **maps: Tensor) -> ValueError:
+def bad_ids(**maps: Tensor) -> ValueError:
+    return bad_labels(None, None, **maps)
+
+
+def bad_labels(classes: int | None, void: int | None, **maps: Tensor) -> ValueError:
     """Name a wrong label in one of the maps. `void` is None where `ignore_index` does not apply."""
     for name, tensor in maps.items():
         for sample in tensor.detach():
@@ -44,8 +48,10 @@ def bad_labels(classes: int, void: int | None, **maps: Tensor) -> ValueError:
                 return ValueError(f"{name} holds NaN or infinity, but must be a label map.")
             if len(wrong := values[values != values.round()]):
                 return ValueError(f"{name} holds {float(wrong[0]):g}, but a label map holds whole numbers.")
-            if len(wrong := values[(values < 0) | (values >= classes)]):
+            if classes is None and len(wrong := values[values.abs() >= 2.0**63]):
+                return ValueError(f"{name} holds {float(wrong[0]):g}, but ids must fit 64 bits.")
+            if classes is not None and len(wrong := values[(values < 0) | (values >= classes)]):
                 label = int(wrong[-1])
-                fix = "Check num_classes." if void is None else f"If that is a void label, pass ignore_index={label}."
+                fix = "Check num_classes" + ("." if void is None else f", or if it is void, pass ignore_index={label}.")
                 return ValueError(f"{name} holds the label {label}, but classes run from 0 to {classes - 1}. {fix}")
     return ValueError(f"{' or '.join(maps)} changed while it was being read.")

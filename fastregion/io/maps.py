@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ..engine.contract import NO_NODES
-from ..graphs import find_regions
 from ..inputs.orientation import Turn
+from ..regions import find_regions
 from .contents import interpret
 from .formats import format_of, read_image, suffix_of
 from .image import Array, Grid, Image, NotACaseError
@@ -62,7 +62,7 @@ class Map(NamedTuple):
         if self.kind == "labels":
             return legend.for_file(self.present - {void}).encode(self.array, self.present, void)
         # With no nodes, each pixel is painted with its own class: a quick argmax that checks the values too.
-        regions = find_regions(self.array[None], logits=self.kind == "logits", min_size=NO_NODES)
+        regions = find_regions(self.array[None], logits=self.kind == "logits", min_size=NO_NODES, channel_axis=1)
         return regions.relabel(torch.from_numpy(np.empty(0, legend.dtype)))[0].numpy()
 
     def write(self, path: Path, labels: Array) -> None:

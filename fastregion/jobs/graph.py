@@ -51,7 +51,7 @@ def graph(predictions: Path, output: Path, form: str, reading: Reading, device: 
         pred = pred.as_shown()
         batch, spacing = batch_of(pred, legend, device), spacing_of(pred, reading)
         kind = {"num_classes": len(legend.values)} if pred.kind == "labels" else {"logits": pred.kind == "logits"}
-        data = build_graphs(batch, spacing=spacing, **kind | options)[0].cpu()
+        data = build_graphs(batch, spacing=spacing, channel_axis=1, **kind | options)[0].cpu()
         arrays = {name: field.numpy() for name, field in data.items()} | {"values": np.array(legend.values)}
         with atomic(paths[source]) as draft, draft.open("wb") as file:
             if form == "npz":

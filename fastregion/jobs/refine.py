@@ -27,7 +27,11 @@ class Rule(NamedTuple):
     name: str
     classes: tuple[str, ...] | None  # by label value or by name
     pieces: int
-    min_size: int
+    min_size: int | None
+    min_volume: float | None
+    max_size: int | None
+    max_volume: float | None
+    connectivity: int | None
     fill: bool
 
 
@@ -84,15 +88,19 @@ def rule_mender(rule: Rule, reading: Reading, dataset: Dataset, device: torch.de
     )
 
     def mend(pred: Map, legend: Legend) -> torch.Tensor:
-        options = {"logits": pred.kind == "logits", "spacing": spacing_of(pred, reading)}
+        options = {"logits": pred.kind == "logits", "spacing": spacing_of(pred, reading), "channel_axis": 1}
+        if options["spacing"] is None and (rule.min_volume, rule.max_volume) != (None, None):
+            raise ValueError(f"{pred.path} has no spacing, so it has no volumes. Pass --spacing, or a size in pixels.")
+        if rule.connectivity is not None:
+            options["connectivity"] = min(rule.connectivity, len(pred.shape))
         options["num_classes"] = len(legend.values) if pred.kind == "labels" else None
         batch = batch_of(pred, legend, device)
         if rule.name == "fill-holes":
-            return fill_holes(batch, **options)
+            return fill_holes(batch, max_size=rule.max_size, max_volume=rule.max_volume, **options)
         options["classes"] = chosen and [label for label, value in enumerate(legend.values) if value in chosen]
         if rule.name == "keep-largest":
             return keep_largest(batch, pieces=rule.pieces, fill=rule.fill, **options)
-        return remove_small(batch, rule.min_size, fill=rule.fill, **options)
+        return remove_small(batch, rule.min_size, min_volume=rule.min_volume, fill=rule.fill, **options)
 
     return Mender(repr(rule), lambda source: read_alone(source, reading, dataset), mend)
 

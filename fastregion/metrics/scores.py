@@ -1,14 +1,15 @@
 """`evaluate`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..compiling import operator
 from ..engine import engine_for
 from ..engine.contract import MAX_CLASSES, InvalidPixelsError, Pixels, Spacing
 from ..inputs import diagnose
-from ..inputs.arrays import ArrayLike, label_map_ndim, read_label_maps, read_matching_maps
+from ..inputs.arrays import ArrayLike, is_list, label_map_ndim, read_label_maps, read_matching_maps
 from ..inputs.options import read_void, whole
 from ..inputs.spacing import SpacingLike, count_steps, diagonals, read_spacing
 
@@ -27,7 +28,12 @@ class Scores(NamedTuple):
         return {name: float(score.nanmean(0)[1:].nanmean()) for name, score in self._asdict().items()}
 
 
-@torch.compiler.disable
+def _empty(pred: Any, truth: Any, *, num_classes: int, **_: Any) -> list[Tensor]:
+    first, samples = (pred[0], len(pred)) if is_list(pred) else (pred, pred.shape[0])
+    return [first.new_empty((samples, num_classes), dtype=Pixels(first).float_dtype) for _ in Scores._fields]
+
+
+@operator(_empty, lambda results, *_, **__: Scores(*results))
 def evaluate(
     pred: ArrayLike, truth: ArrayLike, *, num_classes: int, spacing: SpacingLike = None, ignore_index: int | None = None
 ) -> Scores:

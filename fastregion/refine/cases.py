@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ..graphs import Regions, find_regions
 from ..inputs.arrays import ArrayLike, as_tensor, label_map_ndim
 from ..inputs.options import whole
 from ..inputs.orientation import Turn, read_orientation
 from ..inputs.spacing import SpacingLike, as_numbers, count_steps, has_affine, own_spacing, read_steps
+from ..regions import Regions, find_regions
 from .task import Task
 
 Samples = Sequence[ArrayLike] | ArrayLike
@@ -39,7 +39,7 @@ class Case(NamedTuple):
 
     def find(self, **rules: Any) -> Regions:
         try:
-            return find_regions(self.batch, target=self.truth, **self.options | rules)
+            return find_regions(self.batch, target=self.truth, channel_axis=1, **self.options | rules)
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
 

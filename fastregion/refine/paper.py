@@ -9,9 +9,9 @@ from torch.nn import functional
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import GATConv, GCNConv, GraphConv, NNConv
 
-from ..graphs import Regions, node_loss
-from ..graphs.build import connect
+from ..graphs import node_loss
 from ..progress import track
+from ..regions import Regions
 from .cases import Cases
 from .threads import one_thread
 
@@ -42,8 +42,8 @@ class PaperClassifier(nn.Module):
 
     def connect(self, regions: Regions) -> Batch:
         if self.ndim == 2:
-            return connect(regions, "minmax", None, self.radius)
-        return connect(regions, "offset", 1, self.radius)
+            return regions.graph(radius=self.radius)
+        return regions.graph(relation="offset", scale=1, radius=self.radius)
 
     def forward(self, graphs: Batch, dropout: float = 0) -> Tensor:
         x = graphs.x.to(self.perceptron.weight.dtype)

@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple, Self
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
 
 from ..atomic import PathLike
-from ..graphs import Regions
+from ..compiling import breaks_graph, operator, refuse_export
 from ..inputs.arrays import ArrayLike, is_list
 from ..inputs.options import whole
 from ..inputs.orientation import Turn
 from ..inputs.spacing import SpacingLike
 from ..progress import note
+from ..regions import Regions
 from . import storage
 from .auto.classifier import AutoClassifier
 from .auto.fit import fit_auto, learn_prior
@@ -24,6 +26,7 @@ from .task import Task
 
 Classifier = AutoClassifier | PaperClassifier
 CLASSIFIERS: dict[str, type[Classifier]] = {"auto": AutoClassifier, "paper": PaperClassifier}
+_REFINERS: "WeakValueDictionary[int, Refiner]" = WeakValueDictionary()  # by `id`, since an operator takes no module
 
 
 class Change(NamedTuple):
@@ -46,6 +49,11 @@ class Refiner(nn.Module):
         summary: What `fit` chose, and how the choices scored on held-out cases.
         legend: The label values and class names of the files, if the `fit` command made it.
     """
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        refiner = super().__new__(cls)
+        _REFINERS[id(refiner)] = refiner  # here, since a copy skips `__init__`
+        return refiner
 
     def __init__(self, method: str, task: Task, classifier: Classifier, summary: dict[str, Any]) -> None:
         super().__init__()
@@ -130,7 +138,7 @@ class Refiner(nn.Module):
             raise ValueError('start must have a GNN for the same classes and axes, and both must be of method="auto".')
         return network.state_dict()
 
-    @torch.compiler.disable
+    @breaks_graph
     def loss(
         self,
         batch: ArrayLike,
@@ -155,7 +163,6 @@ class Refiner(nn.Module):
         with self._beside(regions) as worked_on:
             return self.classifier.loss(worked_on).to(regions.device)
 
-    @torch.compiler.disable
     def forward(
         self,
         batch: ArrayLike,
@@ -175,16 +182,10 @@ class Refiner(nn.Module):
                 else that used to fit. It is not used if the refiner was fitted without one.
             dtype: An integer dtype for the labels.
         """
-        if is_list(batch) and not batch:
-            return []
-        turns = self.task.turns(batch, orientation)
-        regions, labels, _ = self._decide(batch, spacing, logits, turns)
-        maps = regions.relabel(labels.to(dtype))
-        if not turns:
-            return maps
-        maps = [turn.back().apply(one) for one, turn in zip(maps, turns, strict=True)]
-        return maps if is_list(batch) else torch.stack(maps)
+        refuse_export("Refiner", "whose steps depend on the regions that it finds")
+        return _refine(batch, id(self), spacing, logits, orientation, dtype)
 
+    @breaks_graph
     def explain(
         self,
         batch: ArrayLike,
@@ -266,6 +267,28 @@ class Refiner(nn.Module):
 
     def extra_repr(self) -> str:
         return f"method={self.method!r}, {self.task}"
+
+
+def _empty_labels(batch: Any, refiner: int, *options: Any) -> Any:
+    if is_list(batch):
+        return [_empty_labels(one[None], refiner, *options)[0] for one in batch]
+    return batch.new_empty((batch.shape[0], *batch.shape[-_REFINERS[refiner].task.ndim :]), dtype=options[-1])
+
+
+@operator(_empty_labels)
+def _refine(
+    batch: ArrayLike, key: int, spacing: SpacingLike, logits: bool | None, orientation: str | None, dtype: torch.dtype
+) -> Any:
+    if is_list(batch) and not batch:
+        return []
+    refiner = _REFINERS[key]
+    turns = refiner.task.turns(batch, orientation)
+    regions, labels, _ = refiner._decide(batch, spacing, logits, turns)
+    maps = regions.relabel(labels.to(dtype))
+    if not turns:
+        return maps
+    maps = [turn.back().apply(one) for one, turn in zip(maps, turns, strict=True)]
+    return maps if is_list(batch) else torch.stack(maps)
 
 
 def _check_method(method: str, conv: str | None) -> None:

@@ -5,7 +5,26 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..graphs import Regions
+from ..regions import Regions
+
+
+class Adjacency(NamedTuple):
+    """The pairs of nodes that touch, sorted. A node is its own target for its border on the frame."""
+
+    source: Tensor
+    target: Tensor
+    border: Tensor
+
+    @classmethod
+    def of(cls, regions: Regions) -> "Adjacency":
+        (source, target), border = regions.touching(frame=True)
+        return cls(source, target, border.float())
+
+    def edges_from(self, nodes: Tensor) -> Tensor:
+        """Give the positions of these nodes' edges."""
+        first, last = (torch.searchsorted(self.source, nodes, side=side) for side in ("left", "right"))
+        shifts = (last - (last - first).cumsum(0)).repeat_interleave(last - first)
+        return shifts + torch.arange(len(shifts), device=nodes.device)
 
 
 class Scene(NamedTuple):
@@ -31,6 +50,10 @@ class Scene(NamedTuple):
         return self.x.shape[1]
 
     @property
+    def adjacency(self) -> Adjacency:
+        return Adjacency(self.source, self.target, self.border)
+
+    @property
     def leads_outside(self) -> Tensor:
         return (self.source == self.target) | self.is_outside[self.target]
 
@@ -40,12 +63,6 @@ class Scene(NamedTuple):
     def groups(self, labels: Tensor) -> Tensor:
         """Number each pair of a sample and a class."""
         return self.sample * self.classes + labels
-
-    def edges_from(self, nodes: Tensor) -> Tensor:
-        """Give the positions of these nodes' edges."""
-        first, last = (torch.searchsorted(self.source, nodes, side=side) for side in ("left", "right"))
-        shifts = (last - (last - first).cumsum(0)).repeat_interleave(last - first)
-        return shifts + torch.arange(len(shifts), device=nodes.device)
 
     def borders_by_class(self, target_labels: Tensor, borders: Tensor) -> Tensor:
         """Sum (E,) borders into (N, C), by source and by the (E,) class of the target."""
@@ -71,8 +88,8 @@ def leaders(values: Tensor, groups: Tensor, count: int) -> Tensor:
 def read_scene(regions: Regions, with_edges: bool = True) -> Scene:
     """Borders on pixels that have no node are left out. Without edges it is quicker, and nothing is outside."""
     regions = regions.beside_engine()
-    (source, target), border = (
-        regions.touching(frame=True) if with_edges else (regions.pred.new_empty(2, 0), regions.x.new_empty(0))
+    source, target, border = (
+        Adjacency.of(regions) if with_edges else (*regions.pred.new_empty(2, 0), regions.x.new_empty(0))
     )
     steps = regions.spacing.float()[regions.batch]
     is_on_frame = greatest((source == target).long(), source, len(regions)) > 0
@@ -87,5 +104,5 @@ def read_scene(regions: Regions, with_edges: bool = True) -> Scene:
         is_on_frame & (regions.pred == 0),
         source,
         target,
-        border.float(),
+        border,
     )

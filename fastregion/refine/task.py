@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..graphs import Regions, find_regions
 from ..inputs.arrays import ArrayLike, is_list, sample_shape
 from ..inputs.orientation import Turn, read_orientation
 from ..inputs.spacing import SpacingLike, has_affine, read_steps
+from ..regions import Regions, find_regions
 
 
 class Task(NamedTuple):
@@ -51,6 +51,7 @@ class Task(NamedTuple):
             logits=self.kind == "logits" if logits is None else logits,
             num_classes=self.classes if is_label_map else None,
             spacing=1 if self.spacing == "unused" else spacing,
+            channel_axis=1,  # the count of classes has shown that
             **rules,
         )
         if self.kind == "labels" and not is_label_map:  # it never learnt to read doubt

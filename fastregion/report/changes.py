@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..graphs import find_regions
 from ..io.image import Array
 from ..io.legend import Legend
+from ..regions import find_regions
 from .colours import colours
 
 MAX_REGIONS = 60  # with pictures of their own; the overview marks all

@@ -10,9 +10,9 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from torch_geometric.data import Data
 
-from ..graphs import Regions
 from ..inputs.arrays import ArrayLike, as_tensor
 from ..inputs.spacing import SpacingLike, read_steps
+from ..regions import Regions
 from .colours import colours
 
 MAX_NAMES, NAMES_PER_COLUMN = 30, 15  # in the key

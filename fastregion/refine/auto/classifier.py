@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...graphs import Regions
-from ..pieces import fill_from_neighbours, is_surplus, ranks
+from ...regions import Regions
+from ..pieces import fill_from_neighbours, is_surplus
 from ..scene import Scene, read_scene
 from .decide import ALWAYS, decide
 from .features import describe
@@ -27,19 +27,22 @@ class Rule(NamedTuple):
     fills: bool = True  # dropped regions take their neighbours' class, not 0
 
     def drops(self, scene: Scene, prior: Prior) -> Tensor:
-        dropped, places = torch.zeros_like(scene.is_outside), ranks(scene.volume, scene.groups(scene.pred))
+        dropped, limits = torch.zeros_like(scene.is_outside), prior.limit[scene.pred]
+        is_over, is_lesser = is_surplus(
+            scene.volume, scene.groups(scene.pred), torch.stack([limits, torch.ones_like(limits)])
+        )
         if self.limits_pieces:
-            dropped |= is_surplus(places, prior.limit[scene.pred])
+            dropped |= is_over
         if self.removes_small:
             is_small = (scene.volume < SMALL * prior.least_volume[scene.pred]) & (scene.pred > 0)
-            dropped |= is_small & ((prior.presence[scene.pred] < ALWAYS) | (places > 0))
+            dropped |= is_small & ((prior.presence[scene.pred] < ALWAYS) | is_lesser)
         if self.fills_holes:
             dropped |= (scene.pred == 0) & ~scene.is_outside
         return dropped
 
     def apply(self, scene: Scene, prior: Prior) -> Tensor:
         if self.fills:
-            return fill_from_neighbours(scene, scene.pred, self.drops(scene, prior), frame=True)
+            return fill_from_neighbours(scene.adjacency, scene.pred, self.drops(scene, prior))
         return scene.pred.masked_fill(self.drops(scene, prior), 0)
 
 

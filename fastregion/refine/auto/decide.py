@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..pieces import fill_from_neighbours, find_pieces, is_surplus, ranks
+from ..pieces import fill_from_neighbours, find_pieces, is_surplus
 from ..scene import Scene, leaders, total
 from .prior import Prior
 
@@ -19,10 +19,11 @@ def decide(scene: Scene, beliefs: Tensor, prior: Prior) -> Tensor:
     labels = _restore_missing(scene, labels, beliefs, prior)
     pieces, weights = find_pieces(scene, labels), scene.volume * beliefs.gather(1, labels[:, None])[:, 0]
     mass, volume = (total(values, pieces, len(pieces)) for values in (weights, scene.volume))
-    places, belief = ranks(mass, scene.groups(labels))[pieces], mass[pieces] / volume[pieces]
+    limits, belief = torch.stack([prior.limit[labels], torch.ones_like(labels)]), mass[pieces] / volume[pieces]
+    is_over, is_lesser = is_surplus(mass, scene.groups(labels), limits)[:, pieces]
     needed = torch.where(volume[pieces] < LARGE_PIECE * prior.volume[labels], SURE_OF_SMALL, SURE_OF_LARGE)
-    dropped = is_surplus(places, prior.limit[labels]) | ((belief < needed) & (places > 0) & (labels > 0))
-    return fill_from_neighbours(scene, labels, dropped, frame=True, odds=beliefs + 1e-3)
+    dropped = is_over | ((belief < needed) & is_lesser & (labels > 0))
+    return fill_from_neighbours(scene.adjacency, labels, dropped, odds=beliefs + 1e-3)
 
 
 def _restore_missing(scene: Scene, labels: Tensor, beliefs: Tensor, prior: Prior) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ...engine.contract import NO_NODES
-from ...graphs import find_regions
 from ...progress import track
+from ...regions import find_regions
 from ..cases import Case, Cases
 from ..scene import Scene, read_scene
 from ..task import Task

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..pieces import ranks
+from ..pieces import is_surplus
 from ..scene import Scene, total
 
 SPECK = 0.02  # a piece with less of its class's volume may be a slip of the labeller's
@@ -68,7 +68,7 @@ class Prior(nn.Module):
         counts, large_counts = torch.zeros(2, *volumes.shape, dtype=torch.int64)
         least, least_large = self.volume.clone(), self.volume.clone()
         for case, truth in enumerate(truths):
-            is_large = (truth.volume >= SPECK * volumes[case, truth.pred]) | (ranks(truth.volume, truth.pred) == 0)
+            is_large = (truth.volume >= SPECK * volumes[case, truth.pred]) | ~is_surplus(truth.volume, truth.pred, 1)
             counts[case] = truth.pred.bincount(minlength=truth.classes)
             large_counts[case] = truth.pred[is_large].bincount(minlength=truth.classes)
             least.scatter_reduce_(0, truth.pred, truth.volume, "amin")

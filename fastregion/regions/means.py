@@ -12,10 +12,10 @@ from ..engine.contract import NO_VOID, Nodes, Pixels, Rules, Runs, Spacing, Targ
 
 def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
     batch = pixels.tensor
-    if rules.kind == "labels" or not (batch.requires_grad and torch.is_grad_enabled()):
+    if not (batch.requires_grad and torch.is_grad_enabled() and rules.is_scores and rules.has_means):
         return engine_for(batch.device).label(pixels, rules, spacing, target)
     truth, void = (None, NO_VOID) if target is None else (target.pixels.upright().detach(), target.void)
-    options = *rules, void
+    options = rules.kind, rules.classes, rules.connectivity, rules.min_size, rules.median, rules.skip_classes, void
     *nodes, row_ptr, table = label_op(batch, torch.from_numpy(spacing), truth, *options)
     return Runs(_as_volumes(batch.shape), row_ptr, table), Nodes(*nodes)
 
@@ -38,7 +38,7 @@ def label_op(
     void: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     rules = Rules(kind, classes, connectivity, min_size, median, tuple(skip_classes))
-    target = None if truth is None else Target(Pixels(truth), void)
+    target = None if truth is None else Target(Pixels(truth), classes, void)
     runs, nodes = engine_for(batch.device).label(Pixels(batch), rules, spacing.numpy(), target)
     return *nodes, runs.row_ptr, runs.table
 
@@ -69,7 +69,7 @@ def label_backward_op(
     if logits is not None:
         return engine.softmax_backward(runs, Pixels(logits), gradient)
     values = (gradient if shape[1] > 1 else gradient[:, 1:] - gradient[:, :1]).to(dtype)
-    return engine.paint(runs, values, values.new_zeros(gradient.shape[1], shape[1])).view(shape)
+    return engine.paint(runs, values, values.new_zeros(gradient.shape[1] + 1, shape[1])).view(shape)
 
 
 @label_backward_op.register_fake
