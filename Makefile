@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LINUX := $(filter Linux,$(shell uname -s))
 
-KERNEL_TESTS := tests/engine tests/graphs tests/inputs tests/metrics tests/refine
+KERNEL_TESTS := tests/engine tests/graphs tests/inputs tests/metrics tests/refine tests/regions
 
 RESULT ?= build/gpu-check.json
 EXAMPLES ?= 8000

@@ -17,7 +17,8 @@ from bench.gpu_maps import PACK
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 # These need none of the extras, which a machine with a GPU may lack.
-TESTS = [f"tests/{part}" for part in ("engine", "graphs", "inputs", "metrics", "refine", "models/test_end_to_end.py")]
+PARTS = "engine", "graphs", "inputs", "metrics", "refine", "regions", "models/test_end_to_end.py"
+TESTS = [f"tests/{part}" for part in PARTS]
 
 
 def run(name, seconds, command, **environment):

@@ -22,10 +22,16 @@ def jobs():
     pred, truth, specks = maps.labels_of(probs), truth[:, None], maps.labels_of(maps.noise(1, 9, 300, 300))
     refiner = fr.Refiner.fit(probs, truth[:, 0], progress=False)
     near = {"num_classes": 9, "min_size": 1, "scale": 1, "radius": 3}
+    cell_graph = partial(fr.build_graphs, instances=True)
     return {
         "build_graphs, pixels": lambda n: partial(fr.build_graphs, probs.repeat_interleave(n, 2)),
         "build_graphs, samples": lambda n: partial(fr.build_graphs, probs.repeat(n, 1, 1, 1)),
         "build_graphs with a radius, regions": lambda n: partial(fr.build_graphs, tiled(specks, n), **near),
+        'build_graphs, cells by "knn"': lambda n: partial(cell_graph, maps.cells(20_000 * n)[None], edges="knn"),
+        'build_graphs, cells by "within"': lambda n: partial(
+            cell_graph, maps.cells(20_000 * n)[None], edges="within", distance=12
+        ),
+        "keep_largest, cells": lambda n: partial(fr.keep_largest, maps.cells(20_000 * n)[None], instances=True),
         "distance_transform, pixels": lambda n: partial(fr.distance_transform, tiled(pred, n)[:, 0]),
         "evaluate, pixels and regions": lambda n: partial(fr.evaluate, tiled(pred, n), tiled(truth, n), num_classes=9),
         "keep_largest, regions": lambda n: partial(fr.keep_largest, tiled(specks, n), num_classes=9),

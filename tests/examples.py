@@ -105,3 +105,19 @@ def assert_same_graphs(actual, expected):
         torch.testing.assert_close(
             actual[name], value, check_device=False, msg=lambda text, name=name: f"{name}: {text}"
         )
+
+
+@st.composite
+def instance_maps(draw, samples=None, shape=None):
+    """Draw a (B, 1, *spatial) map whose ids are scattered, and not all connected, with its regions by the reference."""
+    shape, samples = shape or draw(shapes), samples or draw(st.integers(1, 3))
+    ids = torch.tensor(draw(st.lists(st.sampled_from([0, 0, 1, 2, -1, 255, 70_001, 2**40, -(2**53)]), min_size=1)))
+    ids = ids[smooth_labels(draw(seeds), samples, len(ids), shape, draw(st.sampled_from([0, 1, 3])))]
+    if draw(st.booleans()):  # many small ones
+        ids = torch.from_numpy(np.stack([reference.node_map(one.numpy(), skip_classes=[0]) + 1 for one in ids])) % 40
+    options = {"min_size": draw(st.sampled_from([1, 1, 4])), "spacing": draw(spacings(samples, len(shape)))}
+    expected = [
+        reference.instances(one, spacing_of(options["spacing"], at), options["min_size"])
+        for at, one in enumerate(ids.numpy())
+    ]
+    return ids[:, None], options | {"instances": True}, expected

@@ -16,7 +16,7 @@ def probabilities(sample, logits=False, num_classes=None):
     return special.softmax(sample, 0) if logits else sample
 
 
-def node_map(labels, connectivity=None, min_size=41, skip_classes=()):
+def node_map(labels, connectivity=None, min_size=1, skip_classes=()):
     structure = ndimage.generate_binary_structure(labels.ndim, connectivity or labels.ndim)
     regions = np.zeros(labels.shape, np.int64)
     for label in np.unique(labels):
@@ -34,7 +34,19 @@ def regions(sample, logits=False, num_classes=None, median=None, spacing=None, *
     labels = probs.argmax(0)
     if median:
         labels = ndimage.median_filter(labels, median, mode="nearest")
-    nodes = node_map(labels, **rules)
+    nodes = node_map(labels, **{"min_size": 1 if num_classes else 41} | rules)
+    return described(nodes, labels, probs, spacing)
+
+
+def instances(ids, spacing=None, min_size=1):
+    values, firsts, pixel_values, sizes = np.unique(ids, return_index=True, return_inverse=True, return_counts=True)
+    kept = [at for at in firsts.argsort() if values[at] != 0 and sizes[at] >= min_size]
+    nodes = np.full(len(values), -1)
+    nodes[kept] = np.arange(len(kept))
+    return described(nodes[pixel_values].reshape(ids.shape), ids, np.empty((0, *ids.shape)), spacing)
+
+
+def described(nodes, labels, probs, spacing):
     steps = np.ones(labels.ndim) * (1 if spacing is None else np.asarray(spacing))
     masks = [nodes == node for node in range(nodes.max() + 1)]
     pixels = [np.argwhere(mask) for mask in masks]
@@ -42,8 +54,9 @@ def regions(sample, logits=False, num_classes=None, median=None, spacing=None, *
         labels=labels,
         nodes=nodes,
         steps=steps,
+        masks=masks,
         points=[points * steps for points in pixels],
-        x=np.array([probs[:, mask].mean(1) for mask in masks]).reshape(-1, len(probs)),
+        x=np.array([probs[:, mask].mean(1) for mask in masks]).reshape(len(masks), len(probs)),
         pred=np.array([labels[mask][0] for mask in masks], np.int64),
         area=np.array([mask.sum() for mask in masks], np.int64),
         pos=np.array([points.mean(0) * steps for points in pixels]).reshape(-1, labels.ndim),

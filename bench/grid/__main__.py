@@ -9,7 +9,8 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from bench.grid.cells import BARE, CELLS, OURS
+from bench.grid.cells import CELLS
+from bench.grid.ways import BARE, OURS, PEER
 from bench.studies import print_table
 
 RESULTS, CHART = Path("build/grid.json"), Path("docs/speed.svg")
@@ -23,12 +24,12 @@ def read_times():
 
 
 def row_of(name, times):
-    gain, target = times.get("peer", times[BARE]) / times[OURS], CELLS[name].target
-    ratio = f"{gain:.1f}" if "peer" in times else f"{gain:.2f}"
+    gain, target = times.get(PEER, times[BARE]) / times[OURS], CELLS[name].target
+    ratio = f"{gain:.1f}" if PEER in times else f"{gain:.2f}"
     return {
         "work": name,
         "fastregion": f"{times[OURS]:.2f}",
-        "peer": f"{times['peer']:.1f}" if "peer" in times else "",
+        "peer": f"{times[PEER]:.2f}" if PEER in times else "",
         "bare": f"{times[BARE]:.2f}",
         "times faster": ratio if gain >= target else f"**{ratio}**",
         "goal": target,
@@ -39,9 +40,9 @@ def draw(times):
     """One dot for each cell that has a peer, so that the slow ones show too."""
     gains = defaultdict(list)
     for name, own in times.items():
-        if "peer" in own:
-            gains[name.split(":")[0]].append(own["peer"] / own[OURS])
-    figure = Figure((7.5, 2.8), layout="constrained")
+        if PEER in own:
+            gains[name.split(":")[0]].append(own[PEER] / own[OURS])
+    figure = Figure((7.5, 3.8), layout="constrained")
     axes = figure.subplots()
     for row, values in enumerate(gains.values()):
         axes.plot(values, [row] * len(values), "o", color="#1f6fb2", alpha=0.6)

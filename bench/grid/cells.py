@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 import fastregion as fr
-from bench.grid import maps, rivals
+from bench.grid import instances, maps, rivals
+from bench.grid.ways import BARE, OURS, PEER, read, write
 from tests.shared import networks, peers, real_maps
 
-OURS, BARE = "fastregion", "bare"
 THICK = (5, 0.7, 0.7)
 
 
@@ -20,17 +19,11 @@ class Cell(NamedTuple):
     target: float = 2  # times the fastest peer, or with no peer, the share of the bare speed
 
 
-def read(batch):
-    """Integers are summed slowly, so every dtype is read as the same bytes of float32."""
-    values = torch.zeros(batch.numel() * batch.element_size() // 4).add_(1)
-    return values.sum
-
-
 def graphs(source, form=lambda batch: batch, **options):
     batch = form(source())
     return {
         OURS: partial(fr.build_graphs, batch, **options),
-        "peer": partial(rivals.build_graphs, batch, **options),
+        PEER: partial(rivals.build_graphs, batch, **options),
         BARE: read(batch),
     }
 
@@ -39,7 +32,7 @@ def within(source, radius, min_size):
     batch = source()
     return {
         OURS: partial(fr.build_graphs, batch, relation="offset", radius=radius, min_size=min_size),
-        "peer": lambda: [rivals.offsets_within(one, radius, min_size) for one in batch.numpy()],
+        PEER: lambda: [rivals.offsets_within(one, radius, min_size) for one in batch.numpy()],
         BARE: read(batch),
     }
 
@@ -48,7 +41,7 @@ def hausdorff(source):
     batch = source()
     return {
         OURS: partial(fr.build_graphs, batch, relation="hausdorff"),
-        "peer": lambda: [rivals.hausdorff_relation(one) for one in batch.numpy()],
+        PEER: lambda: [rivals.hausdorff_relation(one) for one in batch.numpy()],
         BARE: read(batch),
     }
 
@@ -59,8 +52,8 @@ def regions(source, dtype=None, median=None, order="C"):
     array, peer = labels.numpy().copy(order), rivals.filtered_regions if median else rivals.find_regions
     samples = [one[0].copy(order) for one in labels.numpy()]
     return {
-        OURS: partial(fr.find_regions, array, num_classes=int(labels.max()) + 1, median=median),
-        "peer": lambda: [peer(one) for one in samples],
+        OURS: partial(fr.find_regions, array, num_classes=int(labels.max()) + 1, min_size=41, median=median),
+        PEER: lambda: [peer(one) for one in samples],
         BARE: read(labels),
     }
 
@@ -71,7 +64,7 @@ def backward(source, logits=False, dtype=torch.float32):
     gradient = torch.randn_like(x)
     return {
         OURS: lambda: torch.autograd.grad(x, batch, gradient, retain_graph=True),
-        BARE: lambda: np.ones(batch.nbytes // 4, np.float32),
+        BARE: write(batch),
     }
 
 
@@ -79,12 +72,12 @@ def transform(source, spacing=None):
     masks = source()
     ways = {OURS: partial(fr.distance_transform, masks, spacing), BARE: read(masks)}
     if masks.ndim == 3:
-        return ways | {"peer": partial(rivals.opencv_transform, masks)}
-    return ways | {"peer": partial(rivals.edt_transform, masks, spacing)}
+        return ways | {PEER: partial(rivals.opencv_transform, masks)}
+    return ways | {PEER: partial(rivals.edt_transform, masks, spacing)}
 
 
 def transform_by_edt(source):
-    return transform(source) | {"peer": partial(rivals.edt_transform, source())}
+    return transform(source) | {PEER: partial(rivals.edt_transform, source())}
 
 
 def scores(name, count):
@@ -92,7 +85,7 @@ def scores(name, count):
     pred, truth, classes = maps.labels_of(probs), truth[:, None], probs.shape[1]
     return {
         OURS: partial(fr.evaluate, pred, truth, num_classes=classes),
-        "peer": rivals.monai_hausdorff(pred, truth, classes),
+        PEER: rivals.monai_hausdorff(pred, truth, classes),
         BARE: read(torch.cat([pred, truth])),
     }
 
@@ -101,7 +94,7 @@ def scores_by_trees(source, classes):
     pred, truth = source()
     return {
         OURS: partial(fr.evaluate, pred, truth, num_classes=classes),
-        "peer": lambda: [
+        PEER: lambda: [
             peers().scores(*pair, classes) for pair in zip(pred[:, 0].numpy(), truth[:, 0].numpy(), strict=True)
         ],
         BARE: read(torch.cat([pred, truth])),
@@ -113,13 +106,13 @@ def overlap():
     pred = maps.labels_of(probs)
     return {
         OURS: partial(fr.mean_iou, pred, truth, num_classes=9),
-        "peer": partial(rivals.confusion_matrix, pred, truth, 9),
+        PEER: partial(rivals.confusion_matrix, pred, truth, 9),
         BARE: read(torch.cat([pred, pred])),
     }
 
 
 def mending(batch, classes, mend):
-    return {OURS: partial(mend, batch), "peer": partial(rivals.keep_largest, batch, classes), BARE: read(batch)}
+    return {OURS: partial(mend, batch), PEER: partial(rivals.keep_largest, batch, classes), BARE: read(batch)}
 
 
 def largest(source):
@@ -160,6 +153,10 @@ def clean(*shape):
 
 def noise(*shape):
     return partial(maps.noise, *shape)
+
+
+def branches(*shape):
+    return partial(maps.branches, *shape)
 
 
 def body():
@@ -211,6 +208,25 @@ CELLS = {
     "find_regions: 3D noise": cell(regions, noise(1, 4, 64, 64, 64)),
     "find_regions: faces, median": cell(regions, faces, median=3),
     "find_regions: brain, median": cell(regions, brain, median=3),
+    "label: nuclei": cell(instances.label, maps.nuclei),
+    "label: nuclei, against OpenCV": cell(instances.label_by_opencv, maps.nuclei),
+    "label: organs": cell(instances.label, maps.organs),
+    "label: organs, Fortran order": cell(instances.label, partial(maps.organs, "F")),
+    "label: thin branches": cell(instances.label, branches(8, 584, 565)),
+    "label: thin branches, against OpenCV": cell(instances.label_by_opencv, branches(8, 584, 565)),
+    "label: thin branches in 3D": cell(instances.label, branches(1, 200, 256, 256)),
+    "label: noise": cell(instances.label, lambda: maps.labels_of(maps.noise(2, 9, 512, 352))[:, 0]),
+    "pool: 64 channels, nuclei": cell(instances.pool, maps.nuclei, 64, target=5),
+    "pool: 64 channels, superpixels": cell(instances.pool, maps.superpixels, 64, target=5),
+    "pool: 64 channels last, nuclei": cell(instances.pool, maps.nuclei, 64, channels_last, target=5),
+    "pool: 1 channel, organs": cell(instances.pool, maps.organs, 1),
+    "pool: backward, 64 channels, nuclei": cell(instances.pool_backward, maps.nuclei, 64, target=5),
+    "pool: backward, 64 channels, superpixels": cell(instances.pool_backward, maps.superpixels, 64, target=5),
+    "measure: nuclei": cell(instances.measure, maps.nuclei, target=20),
+    "measure: organs": cell(instances.measure, maps.organs, target=20),
+    "instance graphs: superpixels with mean colours": cell(instances.colour_graph, target=100),
+    "instance graphs: 100,000 cells, knn": cell(instances.nearest_cells, 100_000, target=5),
+    "instance graphs: 100,000 cells, within": cell(instances.cells_within, 100_000, target=5),
     "backward: faces": cell(backward, faces, target=0.5),
     "backward: brain": cell(backward, brain, target=0.5),
     "backward: faces, logits": cell(backward, faces, logits=True, target=0.5),

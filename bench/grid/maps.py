@@ -1,10 +1,13 @@
-"""Inputs of any size, from clean to pure noise. No part of the package was tuned on generated maps like these."""
+"""Real inputs, and inputs of any size, from clean to pure noise. No part of the package was tuned on generated maps like these."""
 
+import nibabel
 import numpy as np
 import torch
+from PIL import Image
+from skimage.segmentation import slic
 from torch.nn import functional
 
-from tests.shared import networks, real_maps
+from tests.shared import FOLDER, networks, real_maps
 
 
 def smooth_logits(samples, classes, shape, cells=5, seed=0):
@@ -62,3 +65,45 @@ def body(seed, shape=(300, 512, 512), classes=117, specks=400):
     for _ in range(specks):
         draw(labels, rng.integers(1, classes), rng.uniform(0.05, 0.95, 3) * shape, rng.uniform(1, 4, 3))
     return torch.from_numpy(labels)[None, None], torch.from_numpy(truth)[None, None]
+
+
+def _tiles(folder):
+    return np.stack(
+        [np.asarray(Image.open(path)) for path in sorted((FOLDER / "data/nuclei" / folder).glob("test_*"))[:4]]
+    )
+
+
+def nuclei():
+    """The foreground of four tiles."""
+    return torch.from_numpy(_tiles("labels") > 0).view(torch.uint8)
+
+
+def tissue():
+    return torch.from_numpy(_tiles("images")).movedim(-1, 1)
+
+
+def superpixels():
+    """About 1,000 in each of those tiles."""
+    return torch.from_numpy(np.stack([slic(tile, 1000, compactness=30) for tile in _tiles("images")]))
+
+
+def organs(order="C"):
+    """A real prediction of an abdomen."""
+    path = min((FOLDER / "data/abdomens/predictions").iterdir())
+    return torch.from_numpy(np.asarray(nibabel.load(path).dataobj, np.uint8, order))[None]
+
+
+def branches(samples, *shape):
+    """Masks like vessels: a few pixels thick, where all but one of several smooth fields are near zero."""
+    fields = smooth_logits(samples, 2 * len(shape) - 2, shape, cells=12).abs().unflatten(1, (2, -1))
+    return (fields.amax(2).amin(1) < (0.4 if len(shape) == 2 else 0.7)).view(torch.uint8)
+
+
+def cells(count):
+    """Discs of 3 to 5 pixels' radius, one in each square of a grid, with shuffled ids."""
+    side, generator = int(np.ceil(count**0.5)), torch.Generator().manual_seed(0)
+    y, x, radius = torch.rand(3, side, 1, side, 1, generator=generator)
+    steps = torch.arange(16.0) - 5
+    inside = (steps[:, None, None] - 5 * y).square() + (steps - 5 * x).square() < (3 + 2 * radius).square()
+    ids = torch.randperm(side * side, generator=generator, dtype=torch.int32).add_(1).view(side, 1, side, 1)
+    return (ids.masked_fill(ids > count, 0) * inside).view(1, 16 * side, 16 * side)

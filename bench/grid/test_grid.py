@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import pytest
 
-from bench.grid.cells import BARE, CELLS, OURS
+from bench.grid.cells import CELLS
+from bench.grid.ways import BARE, CHECK, OURS, PEER
 from tests.shared import needs_shared
 
 pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")]
@@ -18,10 +19,13 @@ def ways_of(name):
 @pytest.mark.benchmark(min_rounds=3, max_time=0.5)
 @pytest.mark.parametrize(
     ("name", "way"),
-    [(name, way) for name in CELLS for way in (OURS, "peer", BARE) if way != "peer" or not name.startswith("backward")],
+    [(name, way) for name in CELLS for way in (OURS, PEER, BARE) if way != PEER or not name.startswith("backward")],
 )
 def test_cell(benchmark, name, way):
-    call = ways_of(name)[way]
-    call()
+    ways = ways_of(name)
+    result = (call := ways[way])()
+    if way == PEER and CHECK in ways:
+        ways[CHECK](ways[OURS](), result)
+    del result
     benchmark.group = name
     benchmark(call)

@@ -17,12 +17,12 @@ RELATIONS = ["minmax", "offset", "hausdorff"]
 
 
 @pytest.mark.parametrize("relation", RELATIONS)
-@given(batches(blurs=(1, 2, 4)), st.sampled_from([None, 1, 7.5]), st.sampled_from([None, 0, 0.1237, 0.4519, 6.1313]))
+@given(batches(blurs=(1, 2, 4)), st.sampled_from([None, 1, 7.5]), st.sampled_from([None, 0, 0.1237, 0.4519, 0.8131]))
 def test_edges_equal_the_reference(device, threads, relation, drawn, scale, radius):
     batch, options = drawn
     assume(len(fr.find_regions(batch.to(device), **options)) < 60)
     threads(2)
-    check_graphs(batch.to(device), relation, scale, radius, **options)
+    check_graphs(batch.to(device), relation, scale, radius and radius * (7.5 if scale else 1), **options)
 
 
 @pytest.mark.parametrize("relation", RELATIONS)

@@ -41,3 +41,17 @@ def test_lists_and_empty_batches(device):
 def test_wrong_masks(mask, cause):
     with pytest.raises(ValueError, match=cause):
         fr.distance_transform(mask)
+
+
+@given(st.data(), shapes, seeds, st.sampled_from([-4, 0, 4]))
+def test_indices_lead_to_a_nearest_zero(device, data, shape, seed, level):
+    masks, spacing = smooth_logits(seed, 2, 1, shape, 1)[:, 0] > level, data.draw(spacings(2, len(shape)))
+    distances, indices = fr.distance_transform(masks.to(device), spacing, return_indices=True)
+    assert torch.equal(distances, fr.distance_transform(masks.to(device), spacing))
+    for at, (mask, nearest) in enumerate(zip(masks.numpy(), indices.cpu().numpy(), strict=True)):
+        if mask.all():
+            assert (nearest == -1).all()
+            continue
+        assert not mask[tuple(nearest)].any()
+        offsets = np.moveaxis(nearest - np.indices(shape), 0, -1) * (spacing_of(spacing, at) or 1)
+        close(distances[at], np.linalg.norm(offsets, axis=-1))

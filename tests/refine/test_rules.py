@@ -10,7 +10,7 @@ import fastregion as fr
 from fastregion.refine.pieces import find_pieces
 from fastregion.refine.scene import read_scene
 from tests import reference
-from tests.examples import same, seeds, shapes, smooth_labels
+from tests.examples import same, seeds, shapes, smooth_labels, smooth_logits
 
 
 def filled(found, dropped):
@@ -40,11 +40,64 @@ def test_rules_equal_the_reference(device, shape, seed, count, fill, classes):
             same(result[at], (filled(found, dropped) if fill else np.where(dropped, 0, found.pred))[found.nodes])
 
 
-@given(shapes, seeds)
-def test_holes_equal_scipys(device, shape, seed):
+@given(shapes, seeds, st.booleans())
+def test_holes_equal_scipys(device, shape, seed, by_corners):
     masks = smooth_labels(seed, 2, 3, shape, 0.8) > 0
-    for result, mask in zip(fr.fill_holes(masks[:, None].to(device), num_classes=2), masks.numpy(), strict=True):
-        same(result, ndimage.binary_fill_holes(mask, np.ones((3,) * mask.ndim)))
+    options, structure = ({"connectivity": len(shape)}, np.ones((3,) * len(shape))) if by_corners else ({}, None)
+    results = fr.fill_holes(masks[:, None].to(device), num_classes=2, **options)
+    for result, mask in zip(results, masks.numpy(), strict=True):
+        same(result, ndimage.binary_fill_holes(mask, structure))
+
+
+def test_a_hole_can_be_too_large(device):
+    ring = torch.tensor([[[[1] * 7, [1, 0, 1, 0, 0, 0, 1], [1] * 7]]], device=device)
+    for options, row in [
+        ({"max_size": 3}, [1] * 7),
+        ({"max_size": 2}, [1, 1, 1, 0, 0, 0, 1]),
+        ({"max_volume": 0.3, "spacing": (0.1, 1)}, [1] * 7),
+        ({"max_volume": 0.29, "spacing": (0.1, 1)}, [1, 1, 1, 0, 0, 0, 1]),
+    ]:
+        assert fr.fill_holes(ring, num_classes=2, **options)[0, 1].tolist() == row
+
+
+def test_sizes_follow_each_samples_spacing(device):
+    labels = torch.tensor([[[[1, 1, 0, 1]]]] * 2, device=device)
+    kept = fr.remove_small(labels, min_volume=1.4, num_classes=2, spacing=[(1, np.float32(0.7)), (2, 1)])
+    assert kept.tolist() == [[[1, 1, 0, 0]], [[1, 1, 0, 1]]]
+
+
+def test_connectivity(device):
+    labels = torch.tensor([[[[1, 1, 0], [0, 0, 1]]]], device=device)
+    assert torch.equal(fr.keep_largest(labels, num_classes=2), labels[0])
+    assert fr.keep_largest(labels, num_classes=2, connectivity=1).tolist() == [[[1, 1, 0], [0, 0, 0]]]
+
+
+@given(shapes, seeds, st.booleans())
+def test_instances_are_treated_as_classes_are(device, shape, seed, fill):
+    labels = smooth_labels(seed, 2, 5, shape, 0.8)[:, None].to(device)
+    ids = torch.tensor([0, 3, 70_001, 2**40, 2**62], device=device)
+    for rule, options in (fr.keep_largest, {"fill": fill}), (fr.fill_holes, {}):
+        assert torch.equal(rule(ids[labels], instances=True, **options), ids[rule(labels, num_classes=5, **options)])
+
+
+def test_an_instance_is_small_only_as_a_whole(device):
+    ids = torch.tensor([[[[70_001, 0, 70_001, 0, -4, 0]]]], device=device)
+    assert fr.remove_small(ids, 2, instances=True).tolist() == [[[70_001, 0, 70_001, 0, 0, 0]]]
+
+
+@given(shapes, seeds)
+def test_overlapping_classes_are_treated_one_by_one(device, shape, seed):
+    logits = smooth_logits(seed, 2, 3, shape).to(device)
+    for rule in fr.keep_largest, fr.fill_holes:
+        expected = [rule((one > 0)[:, None], num_classes=2) for one in logits.unbind(1)]
+        assert torch.equal(rule(logits, logits=True, multilabel=True), torch.stack(expected, 1))
+
+
+def test_void_stays_and_spreads_nowhere(device):
+    labels = torch.tensor([[[[1, 1, 255, 1, 255, 0, 255]]]], device=device)
+    assert fr.keep_largest(labels, num_classes=2, ignore_index=255).tolist() == [[[1, 1, 255, 0, 255, 0, 255]]]
+    ring = torch.tensor([[[[1, 1, 1], [1, 0, 255], [1, 1, 1]]]], device=device)
+    assert torch.equal(fr.fill_holes(ring, num_classes=2, ignore_index=255), ring[0])
 
 
 @given(shapes, seeds)

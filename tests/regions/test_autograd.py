@@ -3,7 +3,7 @@ import torch
 from hypothesis import assume, given
 
 import fastregion as fr
-from fastregion.graphs.autograd import label_op
+from fastregion.regions.means import label_op
 from tests.examples import batches, smooth_logits
 
 
