@@ -94,7 +94,7 @@ __global__ void classify_ids_kernel(Layout layout, Index void_id, Span<Label> la
         const Number value = values[0][at];
         const Index id = std::is_integral_v<T> || std::fabs(double(value)) < 0x1p63 ? Index(value) : 0;
         if (Number(id) != value) racing(invalid[0]) = 1;
-        classes.at[at] = id == void_id ? 2 : id != 0;
+        classes.at[at] = id == 0 ? 0 : id == void_id ? 2 : 1;
         quad.at[at] = id;
     }
     pack_at(labels, pixel) = classes;

@@ -110,8 +110,8 @@ def test_other_calls_refuse_export(name):
         torch.export.export(Calling(call), (logits,))
 
 
-def graph_loss(logits, truth, **options):
-    graphs = fr.build_graphs(logits, target=truth, min_size=3, **options)
+def graph_loss(batch, truth, **options):
+    graphs = fr.build_graphs(batch, target=truth, min_size=3, **options)
     return fr.node_loss(graphs.x, graphs)
 
 

@@ -1,4 +1,4 @@
-"""Real inputs, and inputs of any size, from clean to pure noise. No part of the package was tuned on generated maps like these."""
+"""Real inputs, and generated ones of any size, from clean to pure noise."""
 
 import nibabel
 import numpy as np

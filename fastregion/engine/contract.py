@@ -141,6 +141,11 @@ class Rules(NamedTuple):
         return self.kind in ("probabilities", "logits")
 
     @property
+    def void_id(self) -> int:
+        """Any number can be an id, even NO_VOID, so here 0 stands for none."""
+        return 0 if self.void == NO_VOID else self.void
+
+    @property
     def columns(self) -> int:
         """The width of `Nodes.mean`."""
         return self.classes if self.has_means else 0

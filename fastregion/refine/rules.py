@@ -46,6 +46,11 @@ class Components(NamedTuple):
         return (self.values == value).take(self.labels)
 
     @property
+    def is_void(self) -> Tensor:
+        void = self.regions.rules.void
+        return torch.zeros_like(self.labels, dtype=torch.bool) if void == NO_VOID else self.having(void)
+
+    @property
     def volume(self) -> Tensor:
         pixel = torch.cat([torch.from_numpy(part.spacing[:, -self.regions.ndim :]) for part in self.regions.parts])
         return self.regions.area * pixel.prod(1).to(self.labels.device, non_blocking=True)[self.regions.batch]
@@ -167,7 +172,7 @@ def fill_holes(
 
     def drops(found: Components, adjacency: Callable[[], Adjacency]) -> Tensor:
         source, target, _ = adjacency()
-        leads_out = (source == target) | found.having(found.regions.rules.void).take(target)
+        leads_out = (source == target) | found.is_void.take(target)
         is_hole = (greatest(leads_out.long(), source, len(found.labels)) == 0) & (found.regions.area <= size)
         return is_hole & (found.volume <= volume * (1 + TOLERANCE)) if volume < math.inf else is_hole
 
@@ -209,7 +214,7 @@ def _apply(
             is_chosen = found.values == 0 if is_for_background else found.values != 0
         else:
             is_chosen = torch.isin(found.values, found.values.new_tensor(chosen))
-        dropped = drops(found, adjacency) & (is_chosen & (found.values != rules.void)).take(found.labels)
+        dropped = drops(found, adjacency) & is_chosen.take(found.labels) & ~found.is_void
         maps = found.regions.paint(_refilled(found, dropped, adjacency if fill and dropped.any() else None))
         return [one.to(inputs.device) for one in maps] if inputs.is_list else maps.to(inputs.device)
 
@@ -240,9 +245,10 @@ def _refilled(found: Components, dropped: Tensor, adjacency: Callable[[], Adjace
     """Give each node's new value. Void gives its value to no neighbour."""
     if adjacency is None:
         return found.values.take(found.labels).masked_fill(dropped, 0)
-    edges, void = adjacency(), found.regions.rules.void
-    if void != NO_VOID:
-        edges = Adjacency(*(field[~found.having(void).take(edges.target)] for field in edges))
+    edges = adjacency()
+    if found.regions.rules.void != NO_VOID:
+        leads_to_void = found.is_void.take(edges.target)
+        edges = Adjacency(*(field[~leads_to_void] for field in edges))
     # Label 0 is what a node with no kept neighbour gets, so it must stand for the background.
     values = torch.nn.functional.pad(found.values, (1, 0))
     labels = (found.labels + 1).masked_fill(found.having(0), 0)

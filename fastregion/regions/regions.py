@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..compiling import breaks_graph
 from ..engine import working_device
-from ..engine.contract import NO_NODE, NO_VOID, Pixels, Relation, Rules
+from ..engine.contract import NO_NODE, Pixels, Relation, Rules
 from ..inputs.arrays import ArrayLike, with_channels
 from ..inputs.options import whole
 from . import contacts, measure
@@ -274,7 +274,7 @@ class Regions:
         which a node's label is 1 to keep it and 0 to drop it.
         """
         self._check_rows(labels)
-        classes, void = self.rules.classes, 0 if self.rules.void == NO_VOID else self.rules.void
+        classes, void = self.rules.classes, self.rules.void_id
         is_integer = not labels.is_floating_point() and labels.dtype != torch.bool
         limits = torch.iinfo(labels.dtype if is_integer else torch.int8)
         if labels.ndim != 1 or not is_integer or limits.max < max(classes - 1, void) or void < limits.min:

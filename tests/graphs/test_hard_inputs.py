@@ -149,7 +149,7 @@ def test_a_radius_copes_with_very_many_regions(device):
     labels = np.indices((400, 400)).sum(0) % 2
     assert label_graphs(labels, device, connectivity=1, scale=1, radius=1.5).num_edges == 4 * 400 * 399
     with pytest.raises(ValueError, match="smaller radius"):
-        label_graphs(labels, device, connectivity=1, radius=10)
+        label_graphs(labels, device, connectivity=1, radius=1.4)
 
 
 @pytest.mark.large

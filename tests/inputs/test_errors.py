@@ -95,5 +95,17 @@ def test_wrong_arguments(batch, options, cause):
 
 
 def test_softmax_of_one_channel_gets_a_warning(device):
-    with pytest.warns(UserWarning, match="nothing but ones"):
-        fr.build_graphs(LOGITS[:, :1].softmax(1).to(device))
+    with pytest.warns(UserWarning, match="nothing but ones") as caught:
+        fr.find_regions(LOGITS[:, :1].softmax(1).to(device))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 70, 3), (1, 64, 64, 64, 3)])
+def test_a_shape_that_looks_channels_last_needs_the_axis(shape):
+    batch = smooth_logits(0, 1, 3, shape[1:-1], 6).movedim(1, -1)
+    for call in fr.find_regions, fr.build_graphs, fr.keep_largest:
+        with pytest.raises(ValueError, match="channel_axis=1"):
+            call(batch, logits=True)
+    for axis in 1, -1:
+        found = fr.find_regions(batch, logits=True, min_size=1, channel_axis=axis)
+        assert torch.equal(found.paint(found.pred), batch.argmax(axis))

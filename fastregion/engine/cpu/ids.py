@@ -89,4 +89,4 @@ def scan_ids(layout: Layout, rules: Rules) -> tuple[Scan, Array, Array]:
     ids = ids[:count]
     if rules.connectivity:
         count = link_rows(rows, rules.connectivity, patches, room_for_matches(layout.width))
-    return Scan(rows, patches[:count], None), ids, np.where(ids == rules.void, rules.classes, ids != 0)
+    return Scan(rows, patches[:count], None), ids, np.where(ids == rules.void_id, rules.classes, 1) * (ids != 0)

@@ -91,7 +91,7 @@ def _classify(gpu: Gpu, pixels: Pixels, rules: Rules, invalid: Tensor) -> tuple[
     scales = gpu.empty(2 * labels.numel() * (rules.kind == "logits"), dtype=pixels.float_dtype)
     ids = gpu.empty(*labels.shape) if rules.kind == "ids" else None
     if ids is not None:
-        gpu.kernels.classify_ids(gpu.stream, layout, rules.void, labels, ids, invalid)
+        gpu.kernels.classify_ids(gpu.stream, layout, rules.void_id, labels, ids, invalid)
     elif rules.is_scores:
         gpu.kernels.classify_values(gpu.stream, layout, TOLERANCE, labels, scales, invalid)
     else:
