@@ -6,6 +6,7 @@ A call that gives plain tensors becomes one operator in the graph. Any other cal
 import ast
 from collections.abc import Callable, Iterator
 from functools import wraps
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -75,7 +76,8 @@ def operator(empty: Callable[..., Any], pack: Callable[..., Any] = like_first) -
                 refuse_export(function.__name__, "unless its arguments are plain tensors and constants")
             return untraced(*arguments, **options)
 
-        call.__code__ = call.__code__.replace(co_name=function.__name__)  # recompilations are counted by code object
+        own = cast(FunctionType, call)  # recompilations are counted by code object, so each call gets its own
+        own.__code__ = own.__code__.replace(co_name=function.__name__)
         return cast(Function, call)
 
     return decorate

@@ -251,7 +251,8 @@ class Regions:
         >>> find_regions(torch.tensor([[[[5, 0, 0, 9, 0]]]]), instances=True).nearest()
         tensor([[[0, 0, 1, 1, 1]]])
         """
-        maps, first = [], 0
+        maps: list[Tensor] = []
+        first = 0
         for part in self.parts:
             nodes = contacts.nearest(part, self.rules.classes).long()
             maps.append(torch.where(nodes < 0, nodes, nodes + first) if maps else nodes)

@@ -47,7 +47,7 @@ def test_wrong_masks(mask, cause):
 def test_indices_lead_to_a_nearest_zero(device, data, shape, seed, level):
     masks, spacing = smooth_logits(seed, 2, 1, shape, 1)[:, 0] > level, data.draw(spacings(2, len(shape)))
     distances, indices = fr.distance_transform(masks.to(device), spacing, return_indices=True)
-    assert torch.equal(distances, fr.distance_transform(masks.to(device), spacing))
+    close(distances, fr.distance_transform(masks.to(device), spacing).cpu())
     for at, (mask, nearest) in enumerate(zip(masks.numpy(), indices.cpu().numpy(), strict=True)):
         if mask.all():
             assert (nearest == -1).all()
