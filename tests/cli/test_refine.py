@@ -39,7 +39,12 @@ def test_one_file_to_another_format(run, cases, model):
         ),
         (["keep-largest", "--pieces", 2], lambda probs: fr.keep_largest(probs, pieces=2)),
         (["remove-small", "--min-size", 100], lambda probs: fr.remove_small(probs, 100)),
+        (["remove-small", "--min-volume", 400, "--spacing", "2,2"], lambda probs: fr.remove_small(probs, 100)),
         (["fill-holes"], fr.fill_holes),
+        (
+            ["fill-holes", "--max-size", 3, "--connectivity", 3],
+            lambda probs: fr.fill_holes(probs, max_size=3, connectivity=2),
+        ),
     ],
 )
 def test_rules(run, cases, options, rule):
@@ -113,6 +118,7 @@ def test_torchrun_shares_the_cases(run, cases, model):
         (["probs/case0.npy", "probs"], "not a safetensors file"),
         (["--rule", "keep-largest", "nowhere"], "no file or folder nowhere"),
         (["--rule", "keep-largest", "probs", "--classes", "liver"], "'liver'"),
+        (["--rule", "keep-largest", "probs", "--min-volume", 5], "goes with --rule remove-small"),
         (["--rule", "keep-largest", "probs", "--device", "gpu"], "device gpu"),
         (["--rule", "keep-largest", "probs", "--spacing", "1;2"], "commas"),
     ],
