@@ -9,7 +9,9 @@ import nibabel
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
+import fastregion as fr
 from tests.cli.test_nnunet import write_project
 from tests.refine.test_auto import swapped_cases
 
@@ -28,25 +30,68 @@ def run_page(page, **names):
     return names
 
 
+def dice(pred, truth):
+    return fr.evaluate(pred, truth, num_classes=6).mean()["dice"]
+
+
 def test_readme(run, quick):
     probs, truth = swapped_cases(0, 6)
     names = run_page("README.md", cnn=torch.log, images=probs, truth=truth, outputs=probs.log(), truths=truth)
     assert torch.equal(names["labels"], truth)
-    assert names["graphs"].num_graphs == 6
+    assert not torch.equal(probs.argmax(1), truth)
+    assert names["graphs"].num_graphs == names["cell_graphs"].num_graphs == 6
 
 
 def test_training_loop(run, quick):
     torch.manual_seed(0)
     names = run_page("docs/guide-training-loop.md")
-    assert (names["model"](names["images"]) == names["truth"]).float().mean() > 0.9
+    truth, logits = names["truth"], names["logits"]
+    assert dice(names["labels"], truth) > dice(logits.argmax(1), truth) + 0.05
+    assert dice(names["model"](names["images"][-10:]), truth[-10:]) > dice(logits[-10:].argmax(1), truth[-10:])
     assert Path("graph.png").exists()
+
+
+def write_tiles(folder, has_instances):
+    """Half of the cells are stained as their neighbours are. The others are grey, so only a GNN can type them."""
+    rng = np.random.default_rng(0)
+    ids = np.pad(np.arange(1, 17).reshape(4, 1, 4, 1) * np.ones((1, 6, 1, 6), int), [(0, 0), (13, 13)] * 2).reshape(
+        128, -1
+    )
+    for at in range(16):
+        kind, is_stained = at % 4 + 1, np.isin(ids, rng.permutation(16)[:8] + 1)
+        image = np.where(is_stained[..., None], np.eye(4, 3)[kind - 1], 0.5) * (ids > 0)[..., None] * 255
+        pictures = {"images": image.astype(np.uint8), "labels": (kind * (ids > 0)).astype(np.uint8)}
+        for part, pixels in (
+            pictures | ({"instances": (ids * 999).astype(np.uint16)} if has_instances else {})
+        ).items():
+            (folder / part).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(folder / part / f"{'test' if at < 4 else 'train'}_{at}.png")
+
+
+@pytest.mark.parametrize("has_instances", [False, True])
+def test_cell_graphs(run, monkeypatch, has_instances):
+    timm = pytest.importorskip("timm")
+    create = timm.create_model  # random weights need no download, and the first stage alone sees only its own cell
+    untrained = {"pretrained": False, "out_indices": (0,)}
+    monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | untrained))
+    write_tiles(Path("nuclei"), has_instances)
+    torch.manual_seed(0)
+    names = run_page("docs/guide-cell-graphs.md")
+    assert names["test"].id.max() == (16 * 999 if has_instances else 16)
+    assert names["accuracy"]["8 nearest cells"] > 0.9 > names["accuracy"]["no edges"] > 0.4
 
 
 def test_networks(run, quick):
     torch.manual_seed(0)
     names = run_page("docs/networks.md")
-    assert names["labels"].shape == names["truth"].shape
-    assert names["loss"].total < 2
+    untrained = fr.models.create("unet", spatial_dims=2, in_channels=1, num_classes=6, width=8).eval()
+    assert dice(names["labels"], names["truth"]) > dice(untrained(names["images"]).argmax(1), names["truth"]) + 0.2
+
+
+def test_regions():
+    names = run_page("docs/regions.md")
+    assert names["x"].shape == (2, 128)
+    assert names["sizes"].unique().tolist() == [0, 36, 40]
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Using a non-tuple sequence")

@@ -136,7 +136,9 @@ def test_graph_as_data_and_as_pictures(run, cases):
         assert len(picture.getcolors(10**6)) > 20
 
 
-@pytest.mark.parametrize("options", [{"edges": "touching"}, {"edges": "knn", "k": 1}, {"edges": "within", "distance": 4}])
+@pytest.mark.parametrize(
+    "options", [{"edges": "touching"}, {"edges": "knn", "k": 1}, {"edges": "within", "distance": 4}]
+)
 def test_a_graph_with_sparse_edges(run, cases, options):
     run("graph", "probs/case0.npy", "-o", "graph.json", *(f"--{name}={value}" for name, value in options.items()))
     expected = fr.build_graphs(cases.probs[:1], **options).edge_index.tolist()
