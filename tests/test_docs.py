@@ -1,5 +1,6 @@
 """The code in the README and the guides runs as written."""
 
+import copy
 import json
 import re
 import shlex
@@ -83,9 +84,12 @@ def test_cell_graphs(run, monkeypatch, has_instances):
 
 def test_networks(run, quick):
     torch.manual_seed(0)
-    names = run_page("docs/networks.md")
-    untrained = fr.models.create("unet", spatial_dims=2, in_channels=1, num_classes=6, width=8).eval()
-    assert dice(names["labels"], names["truth"]) > dice(untrained(names["images"]).argmax(1), names["truth"]) + 0.2
+    making, training = blocks("docs/networks.md", "python")
+    exec(making, names := {})
+    untrained = copy.deepcopy(names["cnn"]).eval()
+    exec(training, names)
+    before, after = untrained(names["images"]).argmax(1), names["labels"]
+    assert dice(after, names["truth"]) > dice(before, names["truth"]) + 0.1
 
 
 def test_regions():

@@ -1,5 +1,7 @@
 """What training loops do to the calls: compiling, exporting, and overflowing in half precision."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -99,6 +101,13 @@ def test_calls_that_give_tensors_export(name):
     logits = logits_of(0).detach()
     exported = torch.export.export(Calling(OF_LOGITS[name]), (logits,)).module()
     torch.testing.assert_close(exported(-logits), OF_LOGITS[name](-logits))
+
+
+@pytest.mark.parametrize("name", OF_REGIONS)
+def test_methods_export(name):
+    logits = logits_of(0).detach()
+    call = partial(OF_REGIONS[name], find(logits))
+    torch.testing.assert_close(torch.export.export(Calling(call), (logits,)).module()(-logits), call(-logits))
 
 
 @pytest.mark.parametrize("name", ["find_regions", "build_graphs", "Refiner"])

@@ -41,7 +41,8 @@ def as_pixels(array: ArrayLike, name: str) -> Pixels:
     """View an array of any shape as a plain tensor."""
     flipped: tuple[int, ...] = ()
     if isinstance(array, Tensor):
-        tensor = array if type(array) is Tensor else array.as_subclass(Tensor)
+        is_plain = type(array) is Tensor or torch.compiler.is_exporting()  # which traces with a subclass of its own
+        tensor = array if is_plain else array.as_subclass(Tensor)
     elif hasattr(array, "__dlpack__"):
         if isinstance(array, np.ndarray):
             if array.dtype.kind not in "biuf":
@@ -117,7 +118,12 @@ def read_batch(batch: ArrayLike, name: str = "batch") -> Parts:
     return _gather(parts, is_list(batch), name)
 
 
-def channels_moved_first(batch: Parts) -> Parts:
+def channels_moved(batch: Parts, channel_axis: int | None) -> Parts:
+    """Put the channels on axis 1."""
+    if channel_axis not in (None, 1, -1):
+        raise ValueError(f"channel_axis is {channel_axis!r}, but must be 1 or -1.")
+    if channel_axis != -1:
+        return batch
     last = batch.ndim + 1
 
     def moved(pixels: Pixels) -> Pixels:

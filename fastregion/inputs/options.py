@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..engine.contract import MAX_CLASSES, NO_NODES, NO_VOID, Rules
-from .arrays import ArrayLike, Parts, channels_moved_first, read_batch
+from .arrays import ArrayLike, Parts, channels_moved, read_batch
 
 MAX_MEDIAN = 15
 MIN_SIZE_OF_SCORES = 41  # as in Coupeau et al. (2024)
@@ -43,14 +43,12 @@ def read_classes_first(batch: ArrayLike, channel_axis: int | None, is_unchecked:
     """Read a batch. The values of logits and sigmoids are unchecked: only the shape can tell that classes come last."""
     inputs = read_batch(batch)
     shape = inputs.pixels[0].tensor.shape
-    if channel_axis not in (None, 1, -1):
-        raise ValueError(f"channel_axis is {channel_axis!r}, but must be 1 or -1.")
     if channel_axis is None and is_unchecked and shape[-1] <= 32 and min(shape[1:-1]) >= 64:
         raise ValueError(
             f"batch has {shape[1]} classes and size {tuple(shape[2:])}, so it seems to have its channels last. "
             "If so, pass channel_axis=-1. If axis 1 does hold the classes, pass channel_axis=1."
         )
-    return channels_moved_first(inputs) if channel_axis == -1 else inputs
+    return channels_moved(inputs, channel_axis)
 
 
 def read_rules(

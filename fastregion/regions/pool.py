@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..inputs.arrays import ArrayLike, read_batch
+from ..inputs.arrays import ArrayLike, channels_moved, read_batch
 from .operators import reduce
 from .parts import Part
 
 REDUCTIONS = ("mean", "sum", "min", "max", "std")
+LEAST_TELLING_SIZE = 16  # on smaller grids, a shape often matches by chance
 
 
 def read_reductions(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -19,9 +20,16 @@ def read_reductions(names: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(map(str, listed))
 
 
-def read_features(features: ArrayLike, parts: list[Part], ndim: int, name: str) -> list[Tensor]:
-    """Give (B, F, *spatial) features for each part, on its device."""
-    inputs, samples = read_batch(features, name), sum(part.samples for part in parts)
+def read_features(
+    features: ArrayLike,
+    parts: list[Part],
+    ndim: int,
+    name: str,
+    channel_axis: int | None = None,
+    is_coarse: bool = False,
+) -> list[Tensor]:
+    """Give (B, F, *spatial) features for each part, on its device. With `is_coarse`, their grid may be coarser."""
+    inputs, samples = channels_moved(read_batch(features, name), channel_axis), sum(part.samples for part in parts)
     if inputs.samples != samples or (samples and inputs.ndim != ndim):
         raise ValueError(
             f"{name} has {inputs.samples} samples with {inputs.ndim} spatial axes, but the regions have {samples} with "
@@ -35,20 +43,31 @@ def read_features(features: ArrayLike, parts: list[Part], ndim: int, name: str) 
     elif len(tensors) < len(parts):
         tensors = list(tensors[0].split(1))
     for tensor, part in zip(tensors, parts, strict=True):
-        size = part.runs.shape[-ndim:]
-        if samples and any(cells > pixels for cells, pixels in zip(tensor.shape[2:], size, strict=True)):
-            raise ValueError(
-                f"{name} has size {tuple(tensor.shape[2:])}, but the regions lie in {size}. It must be on that grid or "
-                "a coarser one, with its channels before the spatial axes."
-            )
+        if samples and tuple(tensor.shape[2:]) != part.runs.shape[-ndim:]:
+            _check_coarse(tuple(tensor.shape[1:]), part.runs.shape[-ndim:], name, channel_axis, is_coarse)
     return tensors
+
+
+def _check_coarse(
+    shape: tuple[int, ...], size: tuple[int, ...], name: str, channel_axis: int | None, is_coarse: bool
+) -> None:
+    if not is_coarse or any(cells > pixels for cells, pixels in zip(shape[1:], size, strict=True)):
+        raise ValueError(
+            f"{name} has size {shape[1:]}, but the regions lie in {size}. It must be on that grid"
+            f"{' or a coarser one' if is_coarse else ''}, with its channels before the spatial axes."
+        )
+    if channel_axis is None and shape[:-1] == size and min(size) >= LEAST_TELLING_SIZE:
+        raise ValueError(
+            f"{name} has samples of shape {shape} and the regions lie in {size}, so it seems to have its channels last. "
+            f"If so, pass {name}.movedim(-1, 1). If axis 1 does hold the channels, call pool with channel_axis=1."
+        )
 
 
 def pool(part: Part, features: Tensor, names: tuple[str, ...]) -> list[Tensor]:
     """Give (N, F) float64 for each name."""
     if not features.is_floating_point():
         features = features.float() if features.element_size() < 4 else features.double()
-    job, area, found = (part.runs, part.size, features), part.nodes.area[:, None], {}
+    job, area, found = (part.runs, part.size, features), part.nodes.area.unsqueeze(1), {}
     if "sum" in names or "mean" in names or "std" in names:
         found["sum"] = reduce(*job, "sum")
         found["mean"] = found["sum"] / area

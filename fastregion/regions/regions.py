@@ -128,13 +128,16 @@ class Regions:
             pairs = [part + firsts[:, at, None] for at, part in enumerate(pairs)]
         return self.join(pairs, 1)
 
-    def pool(self, features: ArrayLike, reduce: str | Sequence[str] = "mean") -> Tensor:
+    def pool(
+        self, features: ArrayLike, reduce: str | Sequence[str] = "mean", *, channel_axis: int | None = None
+    ) -> Tensor:
         """Reduce features over the pixels of each node. Gradients flow back to the features.
 
         Args:
             features: (B, F, *spatial), or a list of (F, *spatial). A coarser grid counts as if it were enlarged by
                 `interpolate(mode="nearest")`.
             reduce: "mean", "sum", "min", "max" or "std" (of the population). A tuple joins several, in its order.
+            channel_axis: 1 or -1. None is 1, and refuses a shape that looks channels-last.
 
         Returns:
             (N, F) for each reduction, in float32, or float64 for float64 features.
@@ -145,7 +148,8 @@ class Regions:
         tensor([[2., 3.],
                 [4., 4.]])
         """
-        names, tensors = read_reductions(reduce), read_features(features, self.parts, self.ndim, "features")
+        names = read_reductions(reduce)
+        tensors = read_features(features, self.parts, self.ndim, "features", channel_axis, is_coarse=True)
         dtype, tables = Pixels(tensors[0]).float_dtype, []
         for part, tensor in zip(self.parts, tensors, strict=True):
             columns = [column.to(dtype) for column in pool(part, tensor, names)]

@@ -100,3 +100,14 @@ def test_integers_lists_and_no_nodes(device):
 def test_wrong_features(shape, reduce, cause):
     with pytest.raises(ValueError, match=cause):
         fr.find_regions(torch.ones(2, 1, 4, 4), instances=True).pool(torch.ones(shape), reduce)
+
+
+def test_channels_last_is_not_taken_for_a_coarser_grid():
+    found, image = fr.find_regions(torch.ones(1, 1, 32, 32), instances=True), torch.rand(1, 32, 32, 3)
+    for call in found.pool, lambda image: found.graph(features=image):
+        with pytest.raises(ValueError, match="channels last"):
+            call(image)
+    with pytest.raises(ValueError, match="on that grid,"):
+        found.measure(image)
+    torch.testing.assert_close(found.pool(image, channel_axis=-1), image.mean((1, 2)))
+    torch.testing.assert_close(found.pool(image, "max", channel_axis=1), image.amax((2, 3)))
