@@ -9,7 +9,6 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
-import torch
 
 import fastregion as fr
 from bench.accuracy import cell
@@ -77,7 +76,7 @@ def score(model, training, validation, test, seed):
         for name, method in methods.items():
             labels = method(logits, spacing=spacing)
             cases[name].append(fr.evaluate(labels, example.labels[None], num_classes=logits.shape[1], spacing=spacing))
-    means = {name: fr.Scores(*map(torch.cat, zip(*own, strict=True))).mean() for name, own in cases.items()}
+    means = {name: fr.Scores.cat(own).mean() for name, own in cases.items()}
     return {"choice": ours.summary["choice"], "scores": {name: (one["dice"], one["hd"]) for name, one in means.items()}}
 
 

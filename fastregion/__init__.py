@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .graphs import build_graphs, node_loss
-    from .metrics import Scores, confusion_matrix, distance_transform, evaluate, mean_iou
+    from .metrics import (
+        InstanceScores,
+        Scores,
+        confusion_matrix,
+        distance_transform,
+        evaluate,
+        evaluate_instances,
+        match_instances,
+        mean_iou,
+    )
     from .refine import Change, Refiner, fill_holes, keep_largest, remove_small
     from .regions import Regions, find_regions, label
     from .report import plot_graph
@@ -13,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Change",
+    "InstanceScores",
     "Refiner",
     "Regions",
     "Scores",
@@ -20,10 +30,12 @@ __all__ = [
     "confusion_matrix",
     "distance_transform",
     "evaluate",
+    "evaluate_instances",
     "fill_holes",
     "find_regions",
     "keep_largest",
     "label",
+    "match_instances",
     "mean_iou",
     "node_loss",
     "plot_graph",
@@ -33,7 +45,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # Names load on first use: torch and PyG take seconds to import, and `fastregion --help` needs neither.
-    if name in ("datasets", "models"):
+    if name in ("datasets", "losses", "models", "validation"):
         return import_module(f".{name}", __name__)
     if name not in __all__:
         raise AttributeError(f"module 'fastregion' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """The commands that train and run a CNN."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,13 @@ from .options import listed, reading
 app = typer.Typer()
 TRAINING = "Training (by default, chosen from the data)"
 Images = Annotated[Path, Argument(help="Scans or pictures: a file or a folder.")]
+
+
+class LossName(StrEnum):
+    DICE_CE = "dice-ce"
+    BLOB = "blob"
+    COMPONENT_DICE = "component-dice"
+    HAUSDORFF = "hausdorff"
 
 
 @app.command()
@@ -29,6 +37,10 @@ def train(
     width: Annotated[int, Option(min=1, help="The channels of the finest level of a U-Net or UNETR.")] = 16,
     joint: Annotated[bool, Option(help="Train the refiner's GNN with the CNN, and not only after it.")] = False,
     mirror: Annotated[bool, Option(help="Mirror images, if no class is a left or a right one.")] = False,
+    loss: Annotated[
+        LossName, Option(help="Dice and cross-entropy alone, or with a term for each lesion or for distances.")
+    ] = LossName.DICE_CE,
+    loss_weight: Annotated[float | None, Option(min=0, help="The weight of that term. By default 1.")] = None,
     steps: Annotated[int | None, Option(min=1, help="The number of batches.", rich_help_panel=TRAINING)] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Patches for each process.", rich_help_panel=TRAINING)] = None,
     patch: Annotated[str | None, Option(help="Their size, such as 64 or 384,768.", rich_help_panel=TRAINING)] = None,
@@ -41,12 +53,15 @@ def train(
     void: shared.Void = None,
 ) -> None:
     """Train a CNN and its refiner. Run it again to go on after an interruption."""
+    if loss_weight is not None and loss == LossName.DICE_CE:
+        raise ValueError("--loss-weight goes with --loss blob, component-dice or hausdorff.")
     from ..jobs.running import choose_device
     from ..jobs.train import train
     from ..training.plan import Options
 
     sides = listed(patch, int, "--patch")
     options = Options(network, pretrained, width, joint, steps, batch_size, sides, learning_rate, mirror, seed)
+    options = options._replace(loss=loss.value, loss_weight=1.0 if loss_weight is None else loss_weight)
     how = reading(False, False, spacing, values, void)
     train((images, labels), validation, output, how, options, choose_device(device), precision)
 

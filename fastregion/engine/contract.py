@@ -104,6 +104,18 @@ class Pixels(NamedTuple):
         """Give the batch as one tensor, at the cost of a copy if it is held mirrored."""
         return self.tensor.flip(self.flipped) if self.flipped else self.tensor
 
+    @property
+    def is_column_major(self) -> bool:
+        """Whether the first spatial axis varies faster in memory than the last, as in nibabel's arrays."""
+        return self.tensor.shape[2] > 1 and 0 < self.tensor.stride(2) < self.tensor.stride(-1)
+
+    def reversed(self) -> "Pixels":
+        """Give a view with the spatial axes in reverse order."""
+        last = self.tensor.ndim - 1
+        return Pixels(
+            self.tensor.transpose(2, last), tuple({2: last, last: 2}.get(axis, axis) for axis in self.flipped)
+        )
+
     def layout(self) -> Layout:
         tensor, item_size = self.tensor, self.tensor.element_size()
         address, shape, strides = tensor.data_ptr(), list(tensor.shape), [step * item_size for step in tensor.stride()]
@@ -217,6 +229,13 @@ class Edges(NamedTuple):
     edge_attr: Tensor  # (E, columns) in the dtype of Nodes.mean
 
 
+class CompareRules(NamedTuple):
+    classes: int
+    void: int
+    first_surface: int  # lower classes get no distances
+    is_double: bool  # or else distances may have single precision
+
+
 class Comparison(NamedTuple):
     """Two batches of label maps, class by class, with void pixels cut out of both."""
 
@@ -293,7 +312,7 @@ class Engine(Protocol):
         A node is paired with itself for its faces on the edge of the frame.
         """
 
-    def compare(self, pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:
+    def compare(self, pred: Pixels, truth: Pixels, rules: CompareRules, spacing: Spacing) -> Comparison:
         """Measure overlaps and surface distances. May raise InvalidPixelsError."""
 
     def distance_transform(self, mask: Tensor, spacing: Spacing, dtype: torch.dtype, tags: Tensor | None) -> Tensor:

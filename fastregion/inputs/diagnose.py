@@ -6,6 +6,10 @@ from torch import Tensor
 from ..engine.contract import NO_VOID, TOLERANCE
 
 
+class BadLabelsError(ValueError):
+    """A map holds a value that is no label."""
+
+
 def bad_values(batch: Tensor, logits: bool) -> ValueError:
     batch = batch.detach()
     low, high = (float(bound) for bound in batch.aminmax())
@@ -38,20 +42,20 @@ def bad_ids(**maps: Tensor) -> ValueError:
     return bad_labels(None, None, **maps)
 
 
-def bad_labels(classes: int | None, void: int | None, **maps: Tensor) -> ValueError:
+def bad_labels(classes: int | None, void: int | None, **maps: Tensor) -> BadLabelsError:
     """Name a wrong label in one of the maps. `void` is None where `ignore_index` does not apply."""
     for name, tensor in maps.items():
         for sample in tensor.detach():
             values = sample.double().unique()
             values = values[values != (NO_VOID if void is None else void)]
             if not values.isfinite().all():
-                return ValueError(f"{name} holds NaN or infinity, but must be a label map.")
+                return BadLabelsError(f"{name} holds NaN or infinity, but must be a label map.")
             if len(wrong := values[values != values.round()]):
-                return ValueError(f"{name} holds {float(wrong[0]):g}, but a label map holds whole numbers.")
+                return BadLabelsError(f"{name} holds {float(wrong[0]):g}, but a label map holds whole numbers.")
             if classes is None and len(wrong := values[values.abs() >= 2.0**63]):
-                return ValueError(f"{name} holds {float(wrong[0]):g}, but ids must fit 64 bits.")
+                return BadLabelsError(f"{name} holds {float(wrong[0]):g}, but ids must fit 64 bits.")
             if classes is not None and len(wrong := values[(values < 0) | (values >= classes)]):
                 label = int(wrong[-1])
                 fix = "Check num_classes" + ("." if void is None else f", or if it is void, pass ignore_index={label}.")
-                return ValueError(f"{name} holds the label {label}, but classes run from 0 to {classes - 1}. {fix}")
-    return ValueError(f"{' or '.join(maps)} changed while it was being read.")
+                return BadLabelsError(f"{name} holds the label {label}, but classes run from 0 to {classes - 1}. {fix}")
+    return BadLabelsError(f"{' or '.join(maps)} changed while it was being read.")

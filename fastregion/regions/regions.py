@@ -112,6 +112,11 @@ class Regions:
         return self.join([part.nodes.box[:, :, 3 - self.ndim :] for part in self.parts])
 
     @property
+    def has_void(self) -> bool:
+        """Whether any pixel of the batch is void."""
+        return any(bool((part.runs.table[:, 2] == self.rules.classes).any()) for part in self.parts)
+
+    @property
     def spacing(self) -> Tensor:
         sizes = torch.cat([torch.from_numpy(part.spacing[:, 3 - self.ndim :]) for part in self.parts])
         return sizes.to(self.device, self.pos.dtype, non_blocking=True)

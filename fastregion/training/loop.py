@@ -4,6 +4,8 @@ import hashlib
 import math
 import os
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from ..losses import BlobLoss, ComponentDiceLoss, HausdorffLoss, pixel_loss
 from ..metrics.overlap import class_iou, confusion_matrix
-from ..models import EndToEnd, Segmenter, pixel_loss
+from ..models import EndToEnd, Segmenter
 from ..progress import track
 from ..refine import Refiner
 from ..refine.auto.training import LEARNING_RATE as GNN_LEARNING_RATE
@@ -26,6 +29,7 @@ VALIDATIONS = 5
 STEPS_PER_LOOK = 10  # the loss is read this seldom, since a GPU must stop for it
 SECONDS_PER_CHECKPOINT = 30
 MAX_WORKERS = 8
+LOSSES = {"blob": BlobLoss, "component-dice": ComponentDiceLoss, "hausdorff": HausdorffLoss}
 
 
 def train_cnn(
@@ -36,7 +40,8 @@ def train_cnn(
     torch.manual_seed(plan.seed)
     cnn: Any = design.create(False if run.checkpoint.exists() else plan.pretrained)
     model = Segmenter(design, cnn.to(memory_format=design.layout), gnn, {})
-    module = cnn if gnn is None else EndToEnd(cnn, gnn, ignore_index=design.classes)
+    criterion = _criterion(plan)
+    module = cnn if gnn is None else EndToEnd(cnn, gnn, ignore_index=design.classes, loss=criterion)
     module.to(fabric.device)
     groups = [{"params": cnn.parameters(), "peak": plan.learning_rate}]
     if gnn is not None:
@@ -49,7 +54,7 @@ def train_cnn(
 
     def loss_of(images: Tensor, labels: Tensor) -> Any:
         if gnn is None:
-            return pixel_loss(wrapped(images), labels, ignore_index=design.classes)
+            return criterion(wrapped(images), labels)
         try:
             return wrapped(images, labels, spacing=design.spacing).total
         except ValueError as error:  # the labels were checked, so it is the logits that are NaN
@@ -83,6 +88,13 @@ def train_cnn(
             loss_sum, summed = torch.zeros_like(loss_sum), 0
             module.train()
     return model.eval()
+
+
+def _criterion(plan: Plan) -> Callable[[Tensor, Tensor], Tensor]:
+    void, spacing = plan.design.classes, plan.design.spacing
+    if plan.loss == "dice-ce":
+        return partial(pixel_loss, ignore_index=void)
+    return LOSSES[plan.loss](weight=plan.loss_weight, ignore_index=void, spacing=spacing, batch_dice=True)
 
 
 def _diverged(step: int) -> ValueError:

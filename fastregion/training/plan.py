@@ -28,6 +28,8 @@ class Options(NamedTuple):
     learning_rate: float | None = None
     mirror: bool = False
     seed: int = 0
+    loss: str = "dice-ce"
+    loss_weight: float = 1.0
 
 
 class Plan(NamedTuple):
@@ -39,6 +41,8 @@ class Plan(NamedTuple):
     learning_rate: float
     mirror: bool
     seed: int
+    loss: str = "dice-ce"
+    loss_weight: float = 1.0
 
 
 def make_plan(options: Options, examples: list[Example], classes: int, orientation: str | None) -> Plan:
@@ -58,9 +62,8 @@ def make_plan(options: Options, examples: list[Example], classes: int, orientati
     steps = options.steps or int(np.clip(EPOCHS[ndim] * patches / batch_size, *STEPS))
     design = Design(options.network, options.width, len(examples[0].mean), classes, patch, spacing, orientation)
     learning_rate = options.learning_rate or kind.learning_rate
-    return Plan(
-        design, options.pretrained, options.joint, steps, batch_size, learning_rate, options.mirror, options.seed
-    )
+    chosen = options.mirror, options.seed, options.loss, options.loss_weight
+    return Plan(design, options.pretrained, options.joint, steps, batch_size, learning_rate, *chosen)
 
 
 def _patch(shape: np.ndarray) -> tuple[int, ...]:

@@ -93,9 +93,10 @@ def trace_borders(pred: Rows, truth: Rows, groups: Array, cursors: Array, border
         borders.sample_ptr[sample + 1] = count
 
 
-def find_borders(pred: Rows, truth: Rows, counts: Array, ndim: int) -> Borders:
-    """Trace the classes that both maps have."""
+def find_borders(pred: Rows, truth: Rows, counts: Array, first: int, ndim: int) -> Borders:
+    """Trace the classes from `first` on that both maps have."""
     is_in_both = (counts[..., :2] > 0).all(-1)
+    is_in_both[:, :first] = False
     groups = np.where(is_in_both, 2 * np.arange(is_in_both.size).reshape(is_in_both.shape), NO_NODE)
     sizes, unshared = np.zeros((2, 2 * groups.size), np.int64)
     # A run has a piece at each end, and one more for each run that starts beside it. Most of this is never touched.

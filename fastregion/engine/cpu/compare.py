@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from ..contract import Comparison, Pixels, Spacing
+from ..contract import CompareRules, Comparison, Pixels, Spacing
 from .borders import find_borders
 from .distances import search_spacing
 from .jit import Array, kernel
@@ -32,13 +32,14 @@ def overlay(pred: Rows, truth: Rows, masked: Rows, counts: Array) -> None:
         masked.ptr[row + 1] = count
 
 
-def compare(pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:
+def compare(pred: Pixels, truth: Pixels, rules: CompareRules, spacing: Spacing) -> Comparison:
+    classes, void, first_surface, is_double = rules
     pred_rows, truth_rows = (scan_label_maps(maps.layout(), 0, classes, void).rows for maps in (pred, truth))
     counts = np.zeros((len(spacing), classes, 3), np.int64)
     room = np.empty(len(pred_rows.runs) + len(truth_rows.runs), RUN)
     masked = Rows(*pred_rows[:3], np.zeros_like(pred_rows.ptr), room)
     overlay(pred_rows, truth_rows, masked, counts)
 
-    borders = find_borders(masked, truth_rows, counts, pred.tensor.ndim - 2)
-    steps = search_spacing(spacing, pred.float_dtype == torch.float64)
+    borders = find_borders(masked, truth_rows, counts, first_surface, pred.tensor.ndim - 2)
+    steps = search_spacing(spacing, is_double)
     return Comparison(*map(torch.from_numpy, (counts, *surface_distances(borders, steps, max(pred_rows[:3])))))

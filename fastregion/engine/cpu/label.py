@@ -14,20 +14,18 @@ from .paint import paint
 
 
 def label(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
-    batch, last = pixels.tensor, pixels.tensor.ndim - 1
-    if not rules.is_scores or batch.shape[2] == 1 or not 0 < batch.stride(2) < batch.stride(last):
+    if not (rules.is_scores and pixels.is_column_major):
         return label_by_rows(pixels, rules, spacing, target)
     return _label_transposed(pixels, rules, spacing, target)
 
 
 def _label_transposed(pixels: Pixels, rules: Rules, spacing: Spacing, target: Target | None) -> tuple[Runs, Nodes]:
-    batch, last = pixels.tensor, pixels.tensor.ndim - 1
-    flipped = tuple({2: last, last: 2}.get(axis, axis) for axis in pixels.flipped)
-    own_runs, own_nodes = label_by_rows(Pixels(batch.transpose(2, last), flipped), rules, spacing, None)
+    batch = pixels.tensor
+    own_runs, own_nodes = label_by_rows(pixels.reversed(), rules, spacing, None)
     classes = torch.arange(rules.classes).to(torch.uint8 if rules.classes <= 256 else torch.int32)[:, None]
     labels = paint(own_runs, classes[own_nodes.label], classes).view(len(batch), 1, *batch.shape[:1:-1])
     label_rules = rules._replace(kind="labels", median=1, has_means=False)
-    runs, nodes = label_by_rows(Pixels(labels.transpose(2, last)), label_rules, spacing, target)
+    runs, nodes = label_by_rows(Pixels(labels).reversed(), label_rules, spacing, target)
 
     # The regions are the same, in another order. Each finds its means by its first pixel.
     is_first = np.diff(np.maximum.accumulate(runs.table[:, 3].numpy()), prepend=-1) > 0

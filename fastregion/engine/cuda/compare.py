@@ -3,12 +3,13 @@
 import numpy as np
 import torch
 
-from ..contract import MAX_RUNS, Comparison, InvalidPixelsError, Pixels, Spacing, TooManyRunsError
+from ..contract import MAX_RUNS, CompareRules, Comparison, InvalidPixelsError, Pixels, Spacing, TooManyRunsError
 from .binding import gpu_of
 from .structures import ClassMap, empty_labels, forest_of_runs, grid_of
 
 
-def compare(pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spacing) -> Comparison:
+def compare(pred: Pixels, truth: Pixels, rules: CompareRules, spacing: Spacing) -> Comparison:
+    classes, void, first_surface, _ = rules
     samples, depth, height, width = grid_of(pred.layout())
     grid = 2 * samples, depth, height, width
     with gpu_of(pred.tensor) as gpu:
@@ -20,7 +21,9 @@ def compare(pred: Pixels, truth: Pixels, classes: int, void: int, spacing: Spaci
         class_map = ClassMap.marked(gpu, grid, labels)
         gpu.kernels.count_overlaps(gpu.stream, class_map, classes, counts)
 
-        gpu.kernels.mark_borders(gpu.stream, class_map, pred.tensor.ndim - 2, classes, counts)
+        traced = counts.clone()  # a class that seems absent gets no border
+        traced[:, :first_surface] = 0
+        gpu.kernels.mark_borders(gpu.stream, class_map, pred.tensor.ndim - 2, classes, traced)
         size, is_invalid = torch.cat([class_map.before.cumsum_(0)[-1:], invalid]).tolist()
         if is_invalid:
             raise InvalidPixelsError

@@ -53,14 +53,14 @@ def try_choices(classifier: AutoClassifier, case: Case, truth: Scene, fold: int)
     regions = case.find(min_size=1)
     assert regions.y is not None
     scene, true_classes = read_scene(regions).cpu(), regions.y.cpu()
-    options = {"spacing": regions.spacing, "ignore_index": case.options["ignore_index"]}
+    options = {"spacing": regions.spacing, "ignore_index": case.options["ignore_index"], "include_background": False}
     trials, known = {}, {}
     for name, choice in choices.items():
         labels = choice(scene)
         if (key := labels.numpy().tobytes()) not in known:
             painted = regions.relabel(labels.short())[:, None]
             scores = evaluate(painted, case.truth.reshape(painted.shape), num_classes=scene.classes, **options)
-            known[key] = Scores(*(score.cpu() for score in scores))
+            known[key] = Scores._make(score.cpu() if isinstance(score, Tensor) else score for score in scores)
         is_changed = (labels != scene.pred) & (true_classes >= 0)
         right = int((is_changed & (true_classes != scene.pred)).sum())
         trials[name] = Trial(known[key], _dice(truth, choice(truth)), int(is_changed.sum()), right)
@@ -73,7 +73,7 @@ def _dice(truth: Scene, labels: Tensor) -> Tensor:
 
 
 def _joined(trials: list[Trial]) -> Scores:
-    return Scores(*map(torch.cat, zip(*(trial.scores for trial in trials), strict=True)))
+    return Scores.cat(trial.scores for trial in trials)
 
 
 def _result(trials: list[Trial]) -> Result:
