@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LINUX := $(filter Linux,$(shell uname -s))
 
-KERNEL_TESTS := tests/engine tests/graphs tests/inputs tests/metrics tests/refine tests/regions
+KERNEL_TESTS := tests/engine tests/graphs tests/inputs tests/metrics tests/refine tests/regions tests/test_losses.py
 
 RESULT ?= build/gpu-check.json
 EXAMPLES ?= 8000
@@ -58,6 +58,8 @@ gpu-rehearsal: .venv/dev
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# panoptica is a reference for tests. Its own pins would hold back NumPy, pandas and cc3d, so `[dev]` lists what it needs.
 .venv/dev: .venv/made pyproject.toml CMakeLists.txt $(wildcard csrc/*)
 	FASTREGION_CUDA=ON FASTREGION_STRICT=ON $(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-deps panoptica==2.1.7
 	touch .venv/core $@

@@ -17,7 +17,7 @@ from bench.gpu_maps import PACK
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 # These need none of the extras, which a machine with a GPU may lack.
-PARTS = "engine", "graphs", "inputs", "metrics", "refine", "regions", "models/test_end_to_end.py"
+PARTS = "engine", "graphs", "inputs", "metrics", "refine", "regions", "test_losses.py", "models/test_end_to_end.py"
 TESTS = [f"tests/{part}" for part in PARTS]
 
 

@@ -13,7 +13,7 @@ from fastregion.training.examples import Example
 from fastregion.training.plan import Options, make_plan
 from tests.shared import FOLDER
 
-STEPS, PATCH, BATCH_SIZE, WIDTH, SEEDS = 1000, 96, 4, 8, 3
+STEPS, PATCH, BATCH_SIZE, WIDTH, SEEDS = 800, 96, 4, 8, 3
 SMALL = 30  # pixels
 
 

@@ -26,6 +26,8 @@ OF_LOGITS = {
     "remove_small": lambda logits: fr.remove_small(logits, 5, logits=True, multilabel=True),
     "fill_holes": lambda logits: fr.fill_holes([logits[0], logits[1, :, 1:]], logits=True),
     "evaluate": lambda logits: fr.evaluate(logits.argmax(1), logits.argmin(1), num_classes=3).hd,
+    "nsd": lambda logits: fr.evaluate(logits > 0, logits > 1, multilabel=True, tolerance=[1, 2, 0.5]).nsd,
+    "instances": lambda logits: fr.evaluate_instances(logits.argmax(1), logits.argmin(1), num_classes=3).tp,
     "confusion_matrix": lambda logits: fr.confusion_matrix(logits.argmax(1), logits.argmin(1), num_classes=3),
 }
 

@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.table import Table
 from typer import Argument, Option
 
-from ..atomic import atomic
 from ..progress import in_command_terms, note
 from . import networks
 from . import options as shared
+from .evaluate import evaluate
 from .options import check_suffix, listed, reading
 
 app = typer.Typer(
@@ -143,62 +143,19 @@ def refine(
     mender, results = refine(method, paths[-1], output, how, where, overwrite, runner, truth)
     if report is not None:
         from ..jobs.evaluate import changes_of, score_folders
+        from ..jobs.scoring import Scoring
         from ..report.page import write_page
 
         if truth is None:
             write_page(report, changes_of(mender, results, runner), None)
         else:
-            sheet, changes = score_folders(output, truth, paths[-1], how, where, runner, draws=True)
+            sheet, changes = score_folders(output, truth, paths[-1], how, Scoring(), where, runner, draws=True)
             write_page(report, changes, sheet)
         note(f"Saved {report}")
     runner.finish()
 
 
-@app.command()
-def evaluate(
-    pred: shared.Predictions,
-    labels: shared.Labels,
-    before: Annotated[Path | None, Option(help="Earlier predictions of the same cases, to compare with.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the tables.")] = False,
-    outputs: Annotated[
-        list[Path] | None, Option("--output", "-o", "--csv", help="Write every score to a .csv or .json file.")
-    ] = None,
-    report: shared.Report = None,
-    device: shared.Device = None,
-    logits: shared.Logits = False,
-    labels_only: shared.LabelsOnly = False,
-    spacing: shared.Spacing = None,
-    values: shared.Values = None,
-    void: shared.Void = None,
-) -> None:
-    """Score predictions by case and by class: Dice, IoU and surface distances."""
-    for output in outputs or ():
-        check_suffix(output, ".csv", ".json")
-    check_suffix(report, ".html", ".htm")
-    if report is not None and before is None:
-        raise ValueError("a report shows what changed, so it needs --before.")
-    from ..io.folders import find_sources
-    from ..io.results import Inputs
-    from ..jobs.evaluate import score_folders
-    from ..jobs.running import Runner, choose_device
-    from ..report.page import write_page
-
-    Inputs(source for place in (pred, labels, before) if place for source in find_sources(place)).protect(
-        *outputs or ()
-    )
-    how, runner = reading(logits, labels_only, spacing, values, void), Runner()
-    sheet, changes = score_folders(pred, labels, before, how, choose_device(device), runner, draws=report is not None)
-    if as_json:
-        typer.echo(sheet.as_json())
-    for table in () if as_json else sheet.tables():
-        Console(width=max(Console().width, 120)).print(table, "")
-    for output in outputs or ():
-        with atomic(output) as draft:  # spreadsheets need the mark to read UTF-8
-            text = sheet.as_json() if output.suffix.lower() == ".json" else sheet.as_csv()
-            draft.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "backslashreplace", newline="")
-    if report is not None:
-        write_page(report, changes, sheet)
-    runner.finish()
+app.command()(evaluate)
 
 
 @app.command()

@@ -19,7 +19,7 @@ class Map(NamedTuple):
     """A segmentation from a file. A volume that is one slice thick is an image, unless a volume is expected."""
 
     path: Path
-    kind: str  # "labels", "probabilities", "logits", or "image" for what a CNN reads
+    kind: str  # "labels", "probabilities", "logits", "argmax" (of either, in every channel), or a CNN's "image"
     array: Array  # integer (*spatial) labels, or (C, *spatial)
     present: set[int]  # the values in a label map
     grid: Grid | None
@@ -61,6 +61,8 @@ class Map(NamedTuple):
         """Give the class of each pixel."""
         if self.kind == "labels":
             return legend.for_file(self.present - {void}).encode(self.array, self.present, void)
+        if self.kind == "argmax":
+            return self.array[0].astype(legend.dtype)
         # With no nodes, each pixel is painted with its own class: a quick argmax that checks the values too.
         regions = find_regions(self.array[None], logits=self.kind == "logits", min_size=NO_NODES, channel_axis=1)
         return regions.relabel(torch.from_numpy(np.empty(0, legend.dtype)))[0].numpy()

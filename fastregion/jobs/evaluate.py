@@ -1,28 +1,24 @@
 """`fastregion evaluate`, and the reports of `evaluate` and `refine`."""
 
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from ..io.folders import Source
-from ..io.image import Array
-from ..io.legend import Legend
 from ..io.maps import read_map
 from ..io.matching import lay_on
-from ..metrics import evaluate
 from ..report.changes import CaseChanges, find_changes
-from ..report.scores import ScoreSheet
-from .pairs import Pairs
-from .reading import Reading, check_values, on_device
+from ..report.sheet import ScoreSheet
+from .pairs import OWN_UNITS, PIXELS, Pairs
+from .reading import Reading, check_spacing_agrees
 from .refine import Mender
 from .running import Runner
+from .scoring import Columns, Scorer, Scoring
+from .stash import Stash
 
-
-def _score(labels: Array, truth: Array, spacing: Any, legend: Legend, device: torch.device) -> Array:
-    maps, classes = (on_device(array[None, None], device) for array in (labels, truth)), len(legend.values)
-    return torch.cat(evaluate(*maps, num_classes=classes, spacing=spacing, ignore_index=classes)).numpy(force=True)
+Outcome = tuple[list[tuple[Columns, Columns]], str, CaseChanges | None]
 
 
 def score_folders(
@@ -30,27 +26,44 @@ def score_folders(
     labels: Path,
     before: Path | None,
     reading: Reading,
+    scoring: Scoring,
     device: torch.device,
     runner: Runner,
     draws: bool,
 ) -> tuple[ScoreSheet, list[CaseChanges]]:
     """With `draws`, also give what changed since `before`."""
-    pairs = Pairs([(predictions, labels)], reading, runner, also=before)
-    legend, sources = pairs.legend, pairs.sources
+    scoring.check()
 
-    def work(source: Source) -> tuple[list[Array], CaseChanges | None]:
-        pred, truth, spacing = pairs.load(source)
-        maps = [pred.classes(legend)]
-        if before is not None:
-            old = pairs.read_earlier(source, truth.ndim)
-            check_values(old, legend, None)
-            maps.insert(0, lay_on(old, pred, legend, None).classes(legend))
-        changes = find_changes(source.name, maps[0], maps[-1], truth, spacing, legend) if draws else None
-        return [_score(one, truth, spacing, legend, device) for one in maps], changes
+    def work(source: Source) -> Outcome:
+        pred, truth, spacing, unit, earlier, ids = pairs.load(source)
+        if spacing is None and (scoring.min_volume or scoring.preset):
+            raise ValueError(f"{pred.path} has no spacing, so its lesions have no volume. Pass --spacing.")
+        maps = [pred.classes(pairs.legend), *([] if earlier is None else [earlier])]
+        changes = find_changes(source.name, maps[-1], maps[0], truth, spacing, pairs.legend) if draws else None
+        both_ids = [None if ids is None else (ids[at + 1], ids[0]) for at in range(len(maps))]
+        stages = [scorer(one, truth, spacing, own, pairs.void) for one, own in zip(maps, both_ids, strict=True)]
+        if pred.stored.is_reversed:  # centroids follow the axes that the file's library shows
+            for _, table in stages:
+                names = [f"centroid_{axis}" for axis in range(truth.ndim)]
+                table |= dict(zip(names, [table[name] for name in names[::-1]], strict=True))
+        return stages, unit, changes
 
-    outcomes = {source.name: outcome for source, outcome in runner.each(work, sources, "Scoring")}
-    scores = np.stack([scores for scores, _ in outcomes.values()], 1)
-    return ScoreSheet(list(outcomes), legend, scores), [changes for _, changes in outcomes.values() if changes]
+    with closing(Stash()) as stash:
+        pairs = Pairs([(predictions, labels)], reading, runner, before, stash, scoring.instances)
+        scorer = Scorer(scoring, pairs.legend, device)
+        outcomes = {source.name: outcome for source, outcome in runner.each(work, pairs.sources, "Scoring")}
+    stages, units, changes = zip(*outcomes.values(), strict=True)
+    check_spacing_agrees((unit != PIXELS for unit in units), "cases")
+    scores = [
+        {name: np.stack([own[name] for own, _ in stage]) for name in stage[0][0]} for stage in zip(*stages, strict=True)
+    ]
+    unions = {name: [pairs.legend.values[label] for label in union] for name, union in scorer.unions.items()}
+    unit, matches = units[0] if len(set(units)) == 1 else OWN_UNITS, [case[0][1] for case in stages]
+    settings = scoring._asdict() | {
+        "unions": unions,
+        "penalty": "diagonal" if scoring.penalty is None else str(scoring.penalty),
+    }
+    return ScoreSheet(list(outcomes), pairs.legend, unions, unit, settings, matches, *scores), [*filter(None, changes)]
 
 
 def changes_of(mender: Mender, results: dict[Source, Path], runner: Runner) -> list[CaseChanges]:

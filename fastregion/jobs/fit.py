@@ -54,7 +54,7 @@ def fit(
 
     @lru_cache(maxsize=1)
     def load(source: Source) -> tuple[Any, Any]:
-        pred, truth, _ = pairs.load(source)
+        pred, truth, *_ = pairs.load(source)
         if is_as_shown:
             pred, truth = pred.as_shown(), pred.to_shown.apply(truth)
         array = pred.classes(legend) if pred.kind == "labels" else pred.array

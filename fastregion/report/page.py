@@ -6,7 +6,8 @@ import jinja2
 
 from ..atomic import atomic
 from .changes import CaseChanges
-from .scores import METRICS, ScoreSheet
+from .sheet import ScoreSheet
+from .tables import tables_of
 
 
 def write_page(path: Path, cases: list[CaseChanges], sheet: ScoreSheet | None) -> None:
@@ -14,8 +15,7 @@ def write_page(path: Path, cases: list[CaseChanges], sheet: ScoreSheet | None) -
     template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
     page = template.render(
         cases=sorted(cases, key=lambda case: -case.pixels),
-        tables={} if sheet is None else dict(reversed(sheet.rows().items())),
-        metrics=METRICS.values(),
+        tables=[] if sheet is None else tables_of(sheet),
     )
     with atomic(path) as draft:
         draft.write_text(page, "utf-8", "backslashreplace")

@@ -1,6 +1,5 @@
 """`fit`, `evaluate`, `graph`, `info` and `demo`."""
 
-import csv
 import json
 import re
 import shutil
@@ -104,23 +103,6 @@ def test_fit_with_validation_and_the_papers_method(run, cases, quick):
     assert "On 1 held-out" in run("fit", "probs", "labels", "-o", "model.safetensors", *options).err
     assert fr.Refiner.load("model.safetensors").summary["conv"] == "gat"
     assert "model's file" in run("fit", "probs", "labels", "-o", "labels/case0.npy", fails=True).err
-
-
-def test_evaluate_equals_the_library(run, cases):
-    Path("probs/dataset.json").write_text(
-        '{"labels": {"background": 0, "=SUM(A1)": 1, "[bold]é": 2, "absent": 3}}', "utf-8"
-    )
-    expected = fr.evaluate(cases.probs.argmax(1), cases.truths, num_classes=4, spacing=(2, 3))
-    options = "evaluate", "labels", "labels", "--before", "probs", "--spacing", "2,3"
-    scores = json.loads(run(*options, "--json").out)
-    assert scores["before"]["mean"] == pytest.approx(expected.mean())
-    assert scores["mean"]["dice"] == 1
-    table = run(*options, "-o", "scores.csv", "-o", "scores.json").out
-    assert all(text in table for text in ("[bold]é", "case3", f"{expected.mean()['dice']:.3f} → 1.000"))
-    assert json.loads(Path("scores.json").read_text()) == scores
-    rows = list(csv.DictReader(Path("scores.csv").read_text("utf-8-sig").splitlines()))
-    assert [row["class"] for row in rows[:2]] == ["'=SUM(A1)", "[bold]é"]
-    assert [float(row["hd_before"]) for row in rows] == pytest.approx(expected.hd[:, 1:].flatten().tolist())
 
 
 def test_graph_as_data_and_as_pictures(run, cases):

@@ -20,7 +20,7 @@ def test_scores_equal_the_reference(device, threads, data, shape, seed, classes,
     scores = fr.evaluate(*maps, num_classes=classes, spacing=spacing, ignore_index=void)
     for at in range(2):
         expected = reference.scores(pred[at].numpy(), truth[at].numpy(), classes, spacing_of(spacing, at), void)
-        close(torch.stack(scores)[:, at], expected)
+        close(torch.stack(scores[:5])[:, at], expected)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -52,7 +52,106 @@ def test_a_missed_class_counts_against_the_mean(device):
     truth = torch.tensor([[[0, 1, 2, 2]] * 3], device=device)
     scores = fr.evaluate(truth.where(truth < 2, 0), truth, num_classes=4)
     assert scores.dice[0, 3].isnan()
-    assert scores.mean() == {"dice": 0.5, "iou": 0.5, "hd": 2.5, "hd95": 2.5, "assd": 2.5}
+    shares = dict.fromkeys(["dice", "iou", "precision", "recall", "abs_volume_error"], 0.5) | {"volume_error": -0.5}
+    assert scores.mean() == shares | {"hd": 2.5, "hd95": 2.5, "assd": 2.5, "missed": 1, "invented": 0}
+
+
+@pytest.mark.parametrize(("penalty", "mean"), [(374, 187), (0, 0), (np.nan, 0), (np.inf, np.inf)])
+def test_an_invented_class_gets_the_chosen_penalty(device, penalty, mean):
+    pred = torch.tensor([[[0, 1, 2, 2]] * 3], device=device)
+    scores = fr.evaluate(pred, pred.where(pred < 2, 0), num_classes=4, penalty=penalty, tolerance=9)
+    close(scores.hd95[0, 1:], [0, penalty, np.nan])
+    close(scores.nsd[0, 1:], [1, 0, np.nan])
+    close(scores.volume_error[0, 1:], [0, np.nan, np.nan])
+    assert scores.invented.tolist() == [[False, False, True, False]]
+    assert scores.mean()["hd"] == mean
+
+
+def test_precision_recall_and_volume_error(device):
+    scores = fr.evaluate(*torch.tensor([[[[1, 1, 1, 1, 0]]], [[[0, 0, 0, 1, 1]]]], device=device), num_classes=2)
+    assert [scores.precision[0, 1], scores.recall[0, 1], scores.volume_error[0, 1]] == [0.25, 0.5, 1]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+@given(shapes, seeds, st.data())
+def test_nsd_equals_monais(device, shape, seed, data):
+    metrics = pytest.importorskip("monai.metrics")
+    lengths = st.sampled_from([0.7, 1, float(np.float32(0.7)), 1.0000001, 1.4, 2.1])
+    spacing, tolerance = (
+        data.draw(st.lists(one, min_size=n, max_size=n))
+        for one, n in [(lengths, len(shape)), (lengths | st.just(0), 3)]
+    )
+    maps = [smooth_labels(seed // one, 2, 3, shape) for one in (1, 2)]
+    scores = fr.evaluate(
+        *(one[:, None].to(device) for one in maps), num_classes=3, spacing=spacing, tolerance=tolerance
+    )
+    hot = [torch.nn.functional.one_hot(labels, 3).movedim(-1, 1) for labels in maps]
+    close(scores.nsd, metrics.compute_surface_dice(*hot, tolerance, True, spacing=spacing))
+
+
+def column_major(maps):
+    return maps.transpose(2, -1).contiguous().transpose(2, -1)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@given(shapes, seeds, st.sampled_from([0, 1, 2.5]), st.sampled_from([0, 1.5]), st.booleans())
+def test_nsd_of_elements_equals_surface_distances(device, shape, seed, tolerance, blur, is_column_major):
+    package, _ = pytest.importorskip("surface_distance"), pytest.importorskip("monai")
+    pred, truth = (smooth_labels(seed // one, 2, 2 + one, shape, blur)[:, None] for one in (1, 2))
+    spacing, maps = (0.7, 1, 2.5)[: len(shape)], map(column_major if is_column_major else torch.clone, (pred, truth))
+    options = {"spacing": spacing, "tolerance": tolerance, "surface_elements": True, "ignore_index": 3}
+    scores = fr.evaluate(*(one.to(device) for one in maps), num_classes=3, **options)
+    for at, label in np.ndindex(2, 3):
+        masks = ((pred[at, 0] == label) & (truth[at, 0] != 3)).numpy(), (truth[at, 0] == label).numpy()
+        expected = 0 if np.any(masks) else np.nan
+        if all(map(np.any, masks)):
+            distances = package.compute_surface_distances(*masks, spacing)
+            expected = package.compute_surface_dice_at_tolerance(distances, tolerance)
+        close(scores.nsd[at, label], expected)
+
+
+@given(shapes, seeds, st.booleans())
+def test_unions_and_overlapping_classes_are_scored_as_masks(device, shape, seed, is_column_major):
+    pred, truth = (smooth_labels(seed // one, 2, 3 + one, shape)[:, None].to(device) for one in (1, 2))
+    unions, options = [[1, 2, 3], [1, 3], [0]], {"spacing": (3, 0.5, 1)[: len(shape)], "ignore_index": 4}
+    masks = [
+        torch.cat([torch.isin(maps, maps.new_tensor(union)).where(maps != 4, 4) for union in unions], 1)
+        for maps in (pred, truth)
+    ]
+    maps = map(column_major if is_column_major else torch.clone, (pred, truth))
+    by_union = fr.evaluate(*maps, num_classes=4, unions=unions, tolerance=[1, 2, 3], **options)
+    by_channel = fr.evaluate(*masks, multilabel=True, tolerance=[1, 2, 3], **options)
+    for at in range(3):
+        expected = fr.evaluate(*(one[:, at, None] for one in masks), num_classes=2, tolerance=at + 1, **options)
+        for name, table in expected.tables().items():
+            for scores in by_union, by_channel:
+                close(scores.tables()[name][:, at], table[:, 1].cpu())
+    np.testing.assert_allclose(by_union.mean()["dice"], by_union.dice.nanmean(0).nanmean().item())
+
+
+def test_the_background_can_be_left_out(device):
+    maps = [smooth_labels(seed, 2, 3, (20, 30)).to(device) for seed in (0, 1)]
+    whole, part = (fr.evaluate(*maps, num_classes=3, tolerance=1, include_background=flag) for flag in (True, False))
+    assert part.mean() == whole.mean()
+    assert part.hd[:, 0].isnan().all() > whole.hd.isnan().any()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"tolerance": [1, 2]}, "3 of them"),
+        ({"tolerance": -1}, "at least 0"),
+        ({"surface_elements": True}, "needs a tolerance"),
+        ({"penalty": -1}, "penalty is -1"),
+        ({"unions": [1, 2]}, "list of lists"),
+        ({"unions": [[3]]}, "unions is 3"),
+        ({"num_classes": None}, "need num_classes"),
+        ({"multilabel": True}, r"\(B, 3, \*spatial\) masks"),
+    ],
+)
+def test_wrong_options(options, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        fr.evaluate(torch.zeros(1, 1, 4, 4), torch.zeros(1, 1, 4, 4), **{"num_classes": 3} | options)
 
 
 def test_lists_and_empty_batches(device):

@@ -1,0 +1,61 @@
+"""Intervals over cases, and paired comparisons. Scores are (cases, columns), and NaN is no score."""
+
+import warnings
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..io.image import Array
+
+RESAMPLES, LEVEL = 2000, 0.95
+
+
+def mean(scores: Array, axis: int) -> Array:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a class in no map stays NaN
+        return np.nanmean(scores, axis)
+
+
+@cache
+def _draws(cases: int) -> Array:
+    """How often each case is drawn in each resample. Every score takes the same draws, so that differences are paired."""
+    return np.random.default_rng(0).multinomial(cases, np.full(cases, 1 / cases), RESAMPLES).astype(np.float64)
+
+
+def resampled(scores: Array) -> Array:
+    """Give the (RESAMPLES, columns) means over cases drawn with replacement."""
+    has_score, draws = ~np.isnan(scores), _draws(len(scores))
+    with np.errstate(invalid="ignore"):
+        return draws @ np.where(has_score, scores, 0) / (draws @ has_score)
+
+
+def interval(resamples: Array, cases: Array) -> Array:
+    """Give (columns, 2) percentiles. A column that fewer than two `cases` have a score in gets NaN."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        bounds = np.nanquantile(resamples, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], 0).T
+    return np.where(cases[:, None] > 1, bounds, np.nan)
+
+
+class Paired(NamedTuple):
+    better: int
+    worse: int
+    same: int
+    p: float  # two-sided, of Wilcoxon's signed-rank test
+
+
+def paired(gains: Array) -> Paired:
+    """Take each case's gain, which is positive where it got better."""
+    better, worse, same = (int(np.count_nonzero(kind)) for kind in (gains > 0, gains < 0, gains == 0))
+    changes = gains[(gains > 0) | (gains < 0)]
+    ranks = np.sign(changes) * (np.unique(np.abs(changes), return_inverse=True)[1] + 1)
+    return Paired(
+        better, worse, same, _p_value(tuple(np.sort(ranks).tolist())) if len(ranks) else 1 if same else np.nan
+    )
+
+
+@cache
+def _p_value(ranks: tuple[float, ...]) -> float:
+    """Only signs and order count. With few cases the test is slow, but the same ones recur."""
+    from scipy.stats import wilcoxon  # which takes half a second to import
+
+    return float(wilcoxon(ranks).pvalue)
