@@ -133,7 +133,7 @@ def _run(name: str, template: str, tensors: list[Tensor], integers: list[int], f
     sources: dict[str, Iterator[Any]] = {"tensor": queue, "array": arrays}
     sources |= {"integer": iter(integers), "float": iter(floats)}
     arguments, options = _unflatten(ast.literal_eval(template), sources)
-    return tree_leaves(_CALLS[name][not real](*arguments, **options))
+    return [leaf for leaf in tree_leaves(_CALLS[name][not real](*arguments, **options)) if isinstance(leaf, Tensor)]
 
 
 @torch.library.custom_op("fastregion::call", mutates_args=(), tags=TAGS)

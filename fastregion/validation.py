@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 else:
     Metric = need("torchmetrics", "models").Metric
 
+CALLS: tuple[Any, ...] = evaluate, evaluate_instances
+
 
 class SegmentationMetric(Metric):
     """Adds up `evaluate` and `evaluate_instances` over batches and processes, in constant memory.
@@ -33,8 +35,7 @@ class SegmentationMetric(Metric):
     is_differentiable = False
 
     def __init__(self, num_classes: int, *, lesions: bool = True, **options: Any) -> None:
-        calls: list[Any] = [evaluate, evaluate_instances][: 1 + lesions]
-        keywords = [inspect.signature(call).parameters for call in calls]
+        keywords = [inspect.signature(call).parameters for call in CALLS[: 1 + lesions]]
         super().__init__(**{name: value for name, value in options.items() if all(name not in own for own in keywords)})
         if options.get("instances"):
             raise ValueError("this metric takes label maps or masks. For instance maps, call evaluate_instances.")
@@ -50,8 +51,8 @@ class SegmentationMetric(Metric):
         self.add_state("sums", torch.zeros(len(tables), 2, tables["dice"].shape[1], dtype=torch.float32), "sum")
 
     def _tables(self, pred: ArrayLike, truth: ArrayLike, spacing: SpacingLike) -> dict[str, Tensor]:
-        given, calls = {} if spacing is None else {"spacing": spacing}, (evaluate, evaluate_instances)
-        found = [call(pred, truth, **options | given) for call, options in zip(calls, self.options, strict=False)]
+        given = {} if spacing is None else {"spacing": spacing}
+        found = [call(pred, truth, **options | given) for call, options in zip(CALLS, self.options, strict=False)]
         return {name: table for scores in found for name, table in scores.tables().items()}
 
     def update(self, pred: ArrayLike, truth: ArrayLike, spacing: SpacingLike = None) -> None:

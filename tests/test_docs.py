@@ -92,6 +92,14 @@ def test_networks(run, quick):
     assert dice(after, names["truth"]) > dice(before, names["truth"]) + 0.1
 
 
+def test_metrics_and_losses():
+    pytest.importorskip("torchmetrics")
+    names = run_page("docs/metrics.md")
+    assert [round(names["scores"].mean()["dice"], 2), names["lesions"].mean()["lesion_dice"]] == [0.99, 0.5]
+    assert names["metric"].compute()["nsd"] == names["scores"].mean()["nsd"]
+    assert run_page("docs/losses.md")["logits"].grad.all()
+
+
 def test_regions():
     names = run_page("docs/regions.md")
     assert names["x"].shape == (2, 128)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 import fastregion as fr
-from bench.grid import instances, maps, rivals
+from bench.grid import instances, lesions, maps, rivals
 from bench.grid.ways import BARE, OURS, PEER, read, write
 from tests.shared import networks, peers, real_maps
 
@@ -243,6 +243,24 @@ CELLS = {
     "evaluate: brain": cell(scores, "brains_c", 1, target=20),
     "evaluate: body of 117 classes": cell(scores_by_trees, partial(maps.body, 0), 117),
     "evaluate: noise": cell(scores_by_trees, lambda: maps.labels_of(maps.noise(2, 9, 256, 256)).split(1), 9),
+    "evaluate: NSD, liver tumours": cell(lesions.surface_dice, "liver_tumours", target=20),
+    "evaluate: NSD, abdomen": cell(lesions.surface_dice, "abdomens", target=20),
+    "evaluate: NSD, abdomen, no background": cell(
+        lesions.surface_dice, "abdomens", include_background=False, target=20
+    ),
+    "evaluate: NSD, liver tumours, against trees": cell(lesions.surface_dice_by_trees, "liver_tumours", target=5),
+    "evaluate: NSD, abdomen, against trees": cell(lesions.surface_dice_by_trees, "abdomens", target=5),
+    "evaluate_instances: liver tumours": cell(lesions.lesion_scores, "liver_tumours", target=10),
+    "evaluate_instances: abdomen": cell(lesions.lesion_scores, "abdomens", target=10),
+    "evaluate_instances: liver tumours, against cc3d": cell(
+        lesions.lesion_scores_by_labelling, "liver_tumours", target=3
+    ),
+    "evaluate_instances: abdomen, against cc3d": cell(lesions.lesion_scores_by_labelling, "abdomens", target=3),
+    "losses: BlobLoss, 350 lesions": cell(lesions.component_loss, "BlobLoss", 350, target=0.5),
+    "losses: BlobLoss, 3,500 lesions": cell(lesions.component_loss, "BlobLoss", 3500, target=0.5),
+    "losses: ComponentDiceLoss, 350 lesions": cell(lesions.component_loss, "ComponentDiceLoss", 350, target=0.5),
+    "losses: ComponentDiceLoss, 3,500 lesions": cell(lesions.component_loss, "ComponentDiceLoss", 3500, target=0.5),
+    "losses: HausdorffLoss": cell(lesions.hausdorff_loss, target=5),
     "mean_iou: faces": cell(overlap),
     "keep_largest: faces": cell(largest, faces),
     "keep_largest: brain": cell(largest, brain),

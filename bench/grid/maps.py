@@ -107,3 +107,21 @@ def cells(count):
     inside = (steps[:, None, None] - 5 * y).square() + (steps - 5 * x).square() < (3 + 2 * radius).square()
     ids = torch.randperm(side * side, generator=generator, dtype=torch.int32).add_(1).view(side, 1, side, 1)
     return (ids.masked_fill(ids > count, 0) * inside).view(1, 16 * side, 16 * side)
+
+
+def scan(name):
+    """A real prediction and its truth, as nibabel gives them, with their spacing and the number of classes."""
+    path = sorted((FOLDER / "data" / name / "predictions").iterdir())[5]
+    images = [nibabel.load(one) for one in (path, path.parents[1] / "labels" / path.name)]
+    pred, truth = (torch.from_numpy(np.asarray(image.dataobj))[None] for image in images)
+    return pred, truth, [float(step) for step in images[0].header.get_zooms()], int(truth.max()) + 1
+
+
+def lesions(samples, side, count):
+    """Cubes of 1 to 5 voxels a side, each in its own place on a grid."""
+    rng, places = np.random.default_rng(0), side // 6
+    labels = torch.zeros(samples, side, side, side, dtype=torch.int64)
+    for sample in labels:
+        for corner in np.transpose(np.unravel_index(rng.permutation(places**3)[:count], (places,) * 3)) * 6:
+            sample[tuple(map(slice, corner, corner + rng.integers(1, 6)))] = 1
+    return labels

@@ -16,7 +16,7 @@ from .reading import Reading, check_values, given_spacing, read_truth
 from .running import Runner
 from .stash import Stash, Ticket
 
-FOREGROUND = Legend((0, 1), {1: "instances"})
+FOREGROUND, FOREGROUND_VOID = Legend((0, 1), {1: "instances"}), 2
 PIXELS, OWN_UNITS = "px", "spacing units"
 NO_UNIT = ".tif", ".tiff"  # whose spacing is in whatever unit the file chose
 
@@ -98,19 +98,18 @@ class Pairs:
     def _foreground(self, ids: Map) -> Map:
         if ids.kind != "labels":
             raise ValueError(f"{ids.path} holds {ids.channels} channels, but --instances needs maps of ids.")
-        if self.void not in ids.present:
-            return ids._replace(array=(ids.array != 0).view(np.uint8), present={0, 1})
-        return ids._replace(
-            array=np.where(ids.array == self.void, ids.array, ids.array != 0), present={0, 1, self.void}
-        )
+        classes = (ids.array != 0).view(np.uint8)
+        if self.void in ids.present:
+            classes[ids.array == self.void] = FOREGROUND_VOID
+        return ids._replace(array=classes, present={0, 1, FOREGROUND_VOID})
 
     def load(self, source: Source) -> Pair:
-        read = self._read(source)
+        read, void = self._read(source), FOREGROUND_VOID if self.instances else self.void
         truth, pred, *earlier = map(self._foreground, read) if self.instances else read
         pred = pred.expecting(self.channels)
         for one in pred, truth, *earlier:
-            check_values(one, self.legend, self.void)
-        truth, *earlier = (lay_on(one, pred, self.legend, self.void) for one in (truth, *earlier))
+            check_values(one, self.legend, void)
+        truth, *earlier = (lay_on(one, pred, self.legend, void) for one in (truth, *earlier))
         given, holder = given_spacing(self.reading, pred), pred if pred.grid else truth
         spacing = given or (holder.grid and holder.grid.spacing)
         unit = PIXELS if spacing is None else OWN_UNITS if given or suffix_of(holder.path) in NO_UNIT else "mm"
@@ -119,4 +118,4 @@ class Pairs:
             laid = zip(read, (truth, pred, *earlier), strict=True)
             ids = [one.to_stored.then(turned.to_stored.back()).apply(one.array) for one, turned in laid]
         old = earlier[0].classes(self.legend) if earlier else None
-        return Pair(pred, truth.classes(self.legend, self.void), spacing, unit, old, ids)
+        return Pair(pred, truth.classes(self.legend, void), spacing, unit, old, ids)

@@ -94,7 +94,7 @@ class Scorer:
     ) -> tuple[Columns, Columns]:
         """Give the scores, and the table of matches. `void` is that of the `ids`."""
         scoring, maps = self.scoring, [on_device(array[None, None], self.device) for array in (pred, truth)]
-        surfaces = {
+        surfaces: dict[str, Any] = {
             "surface_elements": scoring.surface_elements,
             "penalty": scoring.penalty,
             "include_background": False,
@@ -105,11 +105,13 @@ class Scorer:
         for unions in [None, *([list(self.unions.values())] if self.unions else [])]:
             options = {"num_classes": self.classes, "spacing": spacing, "ignore_index": self.classes, "unions": unions}
             own = slice(self.classes) if unions is None else slice(self.classes, None)
-            found = evaluate(*maps, tolerance=self.tolerances and self.tolerances[own], **surfaces, **options).tables()
+            found = evaluate(
+                maps[0], maps[1], tolerance=self.tolerances and self.tolerances[own], **surfaces, **options
+            ).tables()
             if ids is not None:
                 maps = [on_device(array[None, None], self.device) for array in ids]
                 options |= {"instances": True, "ignore_index": void}
-            counted, table = score_and_tabulate(*maps, **lesions, **options)
+            counted, table = score_and_tabulate(maps[0], maps[1], **lesions, **options)
             first = int(unions is None)
             scores.append({name: one[0, first:].numpy(force=True) for name, one in (found | counted.tables()).items()})
             tables.append(table | {"class": table["class"] + (own.start or 0) - 1})

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..compiling import operator
+from ..engine.contract import NO_VOID
 from ..inputs import diagnose
 from ..inputs.arrays import as_tensor
 from ..inputs.options import read_void
@@ -27,13 +28,13 @@ def widened(logits: Tensor) -> Tensor:
 
 @operator(lambda target, *_: target.new_empty(target.shape, dtype=torch.int64))
 def _checked(target: Tensor, classes: int, void: int) -> Tensor:
-    """Give labels in which void is -1. On a GPU, one that is out of range would end the process."""
+    """Give a copy of the labels with 0 for void. On a GPU, one that is out of range would end the process."""
     labels = target.long()
-    is_void = labels == void
-    low, high = labels.masked_fill(is_void, 0).aminmax() if labels.numel() else (0, 0)
+    known = labels.clone() if void == NO_VOID else labels * (labels != void)
+    low, high = known.aminmax() if labels.numel() else (0, 0)
     if low < 0 or high >= classes or (target.is_floating_point() and (labels != target).any()):
         raise diagnose.bad_labels(classes, void, target=target)
-    return labels.masked_fill(is_void, -1)
+    return known
 
 
 def read_prediction(logits: Tensor, target: Tensor, ignore_index: int | None) -> Prediction:
@@ -46,13 +47,14 @@ def read_prediction(logits: Tensor, target: Tensor, ignore_index: int | None) ->
         )
     if logits.shape[1] == 1:
         logits = torch.cat([torch.zeros_like(logits), logits], 1)
-    labels = _checked(target.to(logits.device).reshape(shapes[1]), logits.shape[1], read_void(ignore_index))
-    log_probs, is_labelled, labels = functional.log_softmax(logits, 1), labels >= 0, labels.clamp(min=0)
-    weights = is_labelled.to(logits.dtype)
-    probs = log_probs.exp() if ignore_index is None else log_probs.exp() * weights
-    truth = torch.zeros_like(probs).scatter_(1, labels, weights)
-    cross_entropy = -log_probs.gather(1, labels).where(is_labelled, 0).flatten(1).sum(1)
-    return Prediction(probs, truth, cross_entropy, truth.flatten(2).sum(2))
+    target = target.to(logits.device).reshape(shapes[1])
+    labels, log_probs = _checked(target, logits.shape[1], read_void(ignore_index)), functional.log_softmax(logits, 1)
+    probs, own, truth = log_probs.exp(), log_probs.gather(1, labels), torch.zeros_like(logits).scatter_(1, labels, 1)
+    if ignore_index is not None:
+        is_labelled = target.long() != ignore_index
+        weights = is_labelled.to(logits.dtype)
+        probs, own, truth = probs * weights, own.where(is_labelled, 0), truth.mul_(weights)
+    return Prediction(probs, truth, -own.flatten(1).sum(1), truth.flatten(2).sum(2))
 
 
 def dice_and_cross_entropy(prediction: Prediction, batch_dice: bool) -> Tensor:

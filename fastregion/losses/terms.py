@@ -1,7 +1,7 @@
 """The losses' own terms. Each takes (B, K, *spatial) probabilities and masks of the foreground classes.
 
-Each class of each sample is worked on as a sample of its own, a layer. The component terms give their slope beside their
-value. Then nothing outside them has a size that depends on the data, and a compiled model can hold them whole.
+Each class of each sample is worked on as a sample of its own, a layer. The component terms give their slope beside
+their value. Then nothing outside them has a size that depends on the data, and a compiled model can hold them whole.
 """
 
 from typing import Any

@@ -44,9 +44,8 @@ def match(pair: Pair, rules: MatchRules) -> Matches:
     options = {"connectivity": rules.connectivity, "skip_classes": () if pair.classes is None else (0,)}
     pred, truth = pair.pred.upright(), pair.truth.upright()
     true, ours = pair.regions(truth, **options), pair.regions(pred, **options)
-    if pair.void != NO_VOID and true.has_void:
-        is_void = true.relabel(torch.full_like(true.pred, pair.void + 1))[:, None] == pair.void
-        ours = pair.regions(torch.where(is_void, pred.new_zeros(()), pred), **options)
+    if pair.void == 0 or (pair.void != NO_VOID and true.has_void):  # as an id, 0 is never void to the engine
+        ours = pair.regions(torch.where(truth == pair.void, pred.new_zeros(()), pred), **options)
     reach, lesion = true, None
     if rules.dilation:
         is_lesion = true.paint(torch.ones_like(true.pred, dtype=torch.bool), False)
@@ -89,7 +88,7 @@ def _dilated(masks: Tensor, steps: int) -> Tensor:
 
 
 def _one_to_one(pairs: Tensor, is_open: Tensor) -> Tensor:
-    """Choose among pairs that come best first, as a greedy loop would: each round takes those that lead on both sides."""
+    """Choose greedily among pairs that come best first. Each round takes those that lead on both sides."""
     waiting, chosen = is_open.nonzero()[:, 0], torch.zeros_like(is_open)
     while len(waiting):
         sides = pairs[:, waiting]

@@ -129,8 +129,8 @@ def _read_matching_masks(truth: ArrayLike, pred: Parts, num_classes: int | None)
     own, other = ([tuple(one.tensor.shape) for one in side] for side in (pred.pixels, truths))
     if own != other or num_classes not in (None, own[0][1]):
         raise ValueError(
-            f"pred has shape {own[0] if len(own) == 1 else own} and truth {other[0] if len(other) == 1 else other}, but "
-            f"with multilabel=True both must be (B, {num_classes or 'C'}, *spatial) masks."
+            f"pred has shape {own[0] if len(own) == 1 else own} and truth {other[0] if len(other) == 1 else other}, "
+            f"but with multilabel=True both must be (B, {num_classes or 'C'}, *spatial) masks."
         )
     return [Pixels(one.tensor.to(pred.pixels[0].tensor.device), one.flipped) for one in truths]
 

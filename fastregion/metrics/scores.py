@@ -40,7 +40,7 @@ class Scores(NamedTuple):
         return tables | {"abs_volume_error": self.volume_error.abs()}
 
     def mean(self) -> dict[str, float]:
-        """Average each score over the samples, then over the classes but the background. Count the missed and invented."""
+        """Average each score over the samples, then over the foreground classes. Count the missed and invented."""
         return summarise(self.tables(), self.has_background)
 
     @classmethod

@@ -45,7 +45,7 @@ def nsd_of_elements(pair: Pair, tolerances: list[float], first_class: int) -> Te
     owners = [(side.batch * len(tolerances) + side.pred).numpy(force=True) for side in sides]
     boxes, owner = np.concatenate([side.box.numpy(force=True) for side in sides]), np.concatenate(owners)
     nsd = pred.new_zeros((len(pred), len(tolerances)), dtype=torch.float64)
-    for key in np.intersect1d(*owners).tolist():
+    for key in np.intersect1d(owners[0], owners[1]).tolist():
         (sample, label), own = divmod(key, len(tolerances)), boxes[owner == key]
         if label >= first_class:
             window = sample, 0, *map(slice, own[:, 0].min(0), own[:, 1].max(0))

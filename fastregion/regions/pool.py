@@ -58,8 +58,8 @@ def _check_coarse(
         )
     if channel_axis is None and shape[:-1] == size and min(size) >= LEAST_TELLING_SIZE:
         raise ValueError(
-            f"{name} has samples of shape {shape} and the regions lie in {size}, so it seems to have its channels last. "
-            f"If so, pass {name}.movedim(-1, 1). If axis 1 does hold the channels, call pool with channel_axis=1."
+            f"{name} has samples of shape {shape} and the regions lie in {size}, so it seems to have its channels "
+            f"last. If so, pass {name}.movedim(-1, 1). If axis 1 does hold the channels, call pool with channel_axis=1."
         )
 
 

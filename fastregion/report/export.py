@@ -100,7 +100,7 @@ def summary_csv(sheet: ScoreSheet) -> str:
     rows = []
     for column in [*range(len(sheet.labels)), -1]:
         for name, summary in sheet.summaries[0].items():
-            row = {"label": None, "class": "overall"} if column < 0 else _identity(sheet, column)
+            row: dict[str, Any] = {"label": None, "class": "overall"} if column < 0 else _identity(sheet, column)
             low, high = _bounds(summary.interval[column])
             row |= {"score": name, "value": _number(summary.by_column[column], name), "low": low, "high": high}
             row |= {"unit": sheet.unit if name in DISTANCES else None}

@@ -18,7 +18,7 @@ def mean(scores: Array, axis: int) -> Array:
 
 @cache
 def _draws(cases: int) -> Array:
-    """How often each case is drawn in each resample. Every score takes the same draws, so that differences are paired."""
+    """How often each case is drawn in each resample. All scores share the draws, so differences are paired."""
     return np.random.default_rng(0).multinomial(cases, np.full(cases, 1 / cases), RESAMPLES).astype(np.float64)
 
 

@@ -67,6 +67,22 @@ def test_pictures_with_sparse_values_and_void(run, options):
     assert "4 were done already" in run("predict", "model.safetensors", "images", "-o", "out").err
 
 
+def test_each_loss_trains_another_model(run, monkeypatch):
+    monkeypatch.setattr("fastregion.training.stages.fit_refiner", lambda model, *_, **__: model.refiner)
+    monkeypatch.setattr(
+        "fastregion.jobs.train.save_model", lambda save, _: heads.append(save.__self__.cnn.state_dict())
+    )
+    write_cases()
+    heads = []
+    for options in [], ["--loss", "blob", "--loss-weight", 0], *(["--loss", name] for name in loop.LOSSES):
+        run(*TRAIN, "--steps", 3, *options)
+    run(*TRAIN, "--steps", 3, "--joint")
+    run(*TRAIN, "--steps", 3, "--joint", "--loss", "blob")
+    weights = torch.stack([torch.cat([one.flatten() for one in head.values()]) for head in heads])
+    assert torch.equal(weights[0], weights[1])
+    assert len(weights.unique(dim=0)) == 6
+
+
 def test_volumes_in_nnunet_folders_at_any_orientation_and_spacing(run):
     affine = np.diag([1.5, -1, 2, 1])
 

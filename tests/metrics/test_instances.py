@@ -53,7 +53,7 @@ def naive_scores(preds, truths, match):
 
 def alike(seed, classes, shape, noise=0.6):
     logits = smooth_logits(seed, 2, classes, shape, 1)
-    return (logits + noise * smooth_logits(seed // 2, 2, classes, shape, 1)).argmax(1), logits.argmax(1)
+    return (logits + noise * smooth_logits(seed + 1, 2, classes, shape, 1)).argmax(1), logits.argmax(1)
 
 
 def stacked(scores):
@@ -89,10 +89,9 @@ def test_instance_maps_equal_the_reference(device, shape, seed, match):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("shape", [(90, 100), (24, 25, 26)])
 @pytest.mark.parametrize("least", [0.2, 0.5])
-def test_scores_equal_panopticas(device, monkeypatch, shape, least):
-    monkeypatch.setenv("PANOPTICA_CITATION_REMINDER", "false")
+def test_scores_equal_panopticas(device, shape, least):
     panoptica = pytest.importorskip("panoptica")
-    pred, truth = (fr.label(one == 1)[0] for one in alike(0, 9, shape))
+    pred, truth = (fr.label(one == 1, 1)[0] for one in alike(5, 12, shape))
     evaluator = panoptica.Panoptica_Evaluator(
         panoptica.InputType.UNMATCHED_INSTANCE,
         instance_matcher=panoptica.NaiveThresholdMatching(matching_threshold=least),
@@ -161,3 +160,10 @@ def test_overlapping_classes_and_no_samples(device):
 def test_wrong_options(options, cause):
     with pytest.raises(ValueError, match=cause):
         fr.evaluate_instances(torch.zeros(1, 4, 4), torch.ones(1, 4, 4), **{"num_classes": 2} | options)
+
+
+@pytest.mark.parametrize(("dtype", "void"), [(np.uint16, 65535), (np.uint32, 9), (np.int8, -1), (np.float32, 0)])
+def test_void_is_cut_out_of_instance_maps(dtype, void):
+    pred, truth = np.array([[[1, 1, 2]]], dtype), np.array([[[4, void, void]]], dtype)
+    means = fr.evaluate_instances(pred, truth, instances=True, ignore_index=void).mean()
+    assert [means[name] for name in ("tp", "fp", "fn", "pq")] == [1, 0, 0, 1]

@@ -76,7 +76,7 @@ def test_precision_recall_and_volume_error(device):
 @given(shapes, seeds, st.data())
 def test_nsd_equals_monais(device, shape, seed, data):
     metrics = pytest.importorskip("monai.metrics")
-    lengths = st.sampled_from([0.7, 1, float(np.float32(0.7)), 1.0000001, 1.4, 2.1])
+    lengths = st.sampled_from([0.7, 1.0, float(np.float32(0.7)), 1.0000001, 1.4, 2.1])
     spacing, tolerance = (
         data.draw(st.lists(one, min_size=n, max_size=n))
         for one, n in [(lengths, len(shape)), (lengths | st.just(0), 3)]

@@ -81,10 +81,31 @@ def mark_shared(pieces: Array, first: int, middle: int, last: int, unshared: Arr
         unshared[pieces[index].node] += 0 if pieces[index].is_shared else pieces[index].end - pieces[index].start
 
 
+@step
+def is_plain(rows: Rows, row: int, ndim: int, label: int) -> bool:
+    """Whether a row that is not on the frame, and the rows beside it, hold nothing but one label."""
+    for beside in range(1 - ndim, ndim):
+        own = np.uint64(row + (beside if abs(beside) < 2 else beside // 2 * rows.height))
+        run = rows.runs[np.uint64(rows.ptr[own])]
+        if run.end < rows.width or run.label != label:
+            return False
+    return True
+
+
 @kernel
 def trace_borders(pred: Rows, truth: Rows, groups: Array, cursors: Array, borders: Borders) -> None:
-    out, sizes, count = borders.pieces, borders.sizes, 0
-    for row, (sample, z, y) in enumerate(np.ndindex((len(groups), pred.depth, pred.height))):
+    out, sizes, count, ndim = borders.pieces, borders.sizes, 0, len(cursors) // 2 + 1
+    for row, place in enumerate(np.ndindex((len(groups), pred.depth, pred.height))):
+        sample, z, y = place
+        label = truth.runs[np.uint64(truth.ptr[row])].label + 0
+        is_inner = 0 < y < pred.height - 1 and (ndim == 2 or 0 < z < pred.depth - 1)
+        if is_inner and is_plain(pred, row, ndim, label) and is_plain(truth, row, ndim, label):
+            # Its two ends are shared. No search needs them either: on the way to them lies a nearer row that is traced.
+            group = NO_NODE if label == VOID else groups[sample, np.uint64(label)]
+            if group != NO_NODE:
+                sizes[group] += min(pred.width, 2)
+                sizes[group + 1] += min(pred.width, 2)
+            continue
         first = middle = count
         for side in range(2):
             rows = truth if side else pred
@@ -95,8 +116,7 @@ def trace_borders(pred: Rows, truth: Rows, groups: Array, cursors: Array, border
 
 def find_borders(pred: Rows, truth: Rows, counts: Array, first: int, ndim: int) -> Borders:
     """Trace the classes from `first` on that both maps have."""
-    is_in_both = (counts[..., :2] > 0).all(-1)
-    is_in_both[:, :first] = False
+    is_in_both = (counts[..., :2] > 0).all(-1) & (np.arange(counts.shape[1]) >= first)
     groups = np.where(is_in_both, 2 * np.arange(is_in_both.size).reshape(is_in_both.shape), NO_NODE)
     sizes, unshared = np.zeros((2, 2 * groups.size), np.int64)
     # A run has a piece at each end, and one more for each run that starts beside it. Most of this is never touched.
