@@ -51,6 +51,7 @@ def score(model, test):
 def main(words=None):
     parser = make_parser(__doc__)
     parser.add_argument("--losses", nargs="+", default=["dice-ce", "blob", "component-dice", "hausdorff"])
+    parser.add_argument("--loss-weight", type=float)
     arguments, rows = parser.parse_args(words), []
     with scratch(arguments) as folder:
         training, validation, test = load(folder)
@@ -58,9 +59,10 @@ def main(words=None):
             runs = []
             for seed in range(SEEDS):
                 sizes = {"width": WIDTH, "steps": arguments.steps or STEPS, "batch_size": BATCH_SIZE, "patch": (PATCH,)}
-                plan = make_plan(Options(mirror=True, seed=seed, loss=loss, **sizes), training, 2, None)
+                options = Options(mirror=True, seed=seed, loss=loss, loss_weight=arguments.loss_weight, **sizes)
+                plan, name = make_plan(options, training, 2, None), f"nuclei-{loss}-{options.loss_weight}-{seed}"
                 scorer = partial(score, test=test)
-                runs.append(kept_result(arguments, f"nuclei-{loss}-{seed}", plan, training, validation, scorer))
+                runs.append(kept_result(arguments, name, plan, training, validation, scorer))
             columns = {name: [run["scores"][name] for run in runs] for name in runs[0]["scores"]}
             rows.append(
                 {"loss": loss} | {name: f"{np.mean(own):.1f} ± {np.std(own):.1f}" for name, own in columns.items()}

@@ -40,7 +40,9 @@ def train(
     loss: Annotated[
         LossName, Option(help="Dice and cross-entropy alone, or with a term for each lesion or for distances.")
     ] = LossName.DICE_CE,
-    loss_weight: Annotated[float | None, Option(min=0, help="The weight of that term. By default 1.")] = None,
+    loss_weight: Annotated[
+        float | None, Option(min=0, help="The weight of that term. By default 1, or 0.01 for hausdorff.")
+    ] = None,
     steps: Annotated[int | None, Option(min=1, help="The number of batches.", rich_help_panel=TRAINING)] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Patches for each process.", rich_help_panel=TRAINING)] = None,
     patch: Annotated[str | None, Option(help="Their size, such as 64 or 384,768.", rich_help_panel=TRAINING)] = None,
@@ -61,7 +63,7 @@ def train(
 
     sides = listed(patch, int, "--patch")
     options = Options(network, pretrained, width, joint, steps, batch_size, sides, learning_rate, mirror, seed)
-    options = options._replace(loss=loss.value, loss_weight=1.0 if loss_weight is None else loss_weight)
+    options = options._replace(loss=loss.value, loss_weight=loss_weight)
     how = reading(False, False, spacing, values, void)
     train((images, labels), validation, output, how, options, choose_device(device), precision)
 

@@ -29,7 +29,8 @@ VALIDATIONS = 5
 STEPS_PER_LOOK = 10  # the loss is read this seldom, since a GPU must stop for it
 SECONDS_PER_CHECKPOINT = 30
 MAX_WORKERS = 8
-LOSSES = {"blob": BlobLoss, "component-dice": ComponentDiceLoss, "hausdorff": HausdorffLoss}
+# Each with its usual weight. At 1, the Hausdorff term is tens of times the rest, and lowers Dice.
+LOSSES = {"blob": (BlobLoss, 1.0), "component-dice": (ComponentDiceLoss, 1.0), "hausdorff": (HausdorffLoss, 0.01)}
 
 
 def train_cnn(
@@ -94,7 +95,10 @@ def _criterion(plan: Plan) -> Callable[[Tensor, Tensor], Tensor]:
     void, spacing = plan.design.classes, plan.design.spacing
     if plan.loss == "dice-ce":
         return partial(pixel_loss, ignore_index=void)
-    return LOSSES[plan.loss](weight=plan.loss_weight, ignore_index=void, spacing=spacing, batch_dice=True)
+    kind, weight = LOSSES[plan.loss]
+    steps = spacing and [step / min(spacing) for step in spacing]  # so that one weight suits every unit
+    weight = weight if plan.loss_weight is None else plan.loss_weight
+    return kind(weight=weight, ignore_index=void, spacing=steps, batch_dice=True)
 
 
 def _diverged(step: int) -> ValueError:

@@ -29,7 +29,7 @@ class Options(NamedTuple):
     mirror: bool = False
     seed: int = 0
     loss: str = "dice-ce"
-    loss_weight: float = 1.0
+    loss_weight: float | None = None
 
 
 class Plan(NamedTuple):
@@ -41,8 +41,8 @@ class Plan(NamedTuple):
     learning_rate: float
     mirror: bool
     seed: int
-    loss: str = "dice-ce"
-    loss_weight: float = 1.0
+    loss: str
+    loss_weight: float | None
 
 
 def make_plan(options: Options, examples: list[Example], classes: int, orientation: str | None) -> Plan:
