@@ -34,6 +34,9 @@ def jobs():
         "keep_largest, cells": lambda n: partial(fr.keep_largest, maps.cells(20_000 * n)[None], instances=True),
         "distance_transform, pixels": lambda n: partial(fr.distance_transform, tiled(pred, n)[:, 0]),
         "evaluate, pixels and regions": lambda n: partial(fr.evaluate, tiled(pred, n), tiled(truth, n), num_classes=9),
+        "evaluate_instances, pixels and regions": lambda n: partial(
+            fr.evaluate_instances, tiled(pred, n), tiled(truth, n), num_classes=9
+        ),
         "keep_largest, regions": lambda n: partial(fr.keep_largest, tiled(specks, n), num_classes=9),
         "Refiner, pixels and regions": lambda n: partial(refiner, tiled(probs, n)),
         "Refiner, samples": lambda n: partial(refiner, probs.repeat(n, 1, 1, 1)),

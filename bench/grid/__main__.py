@@ -42,7 +42,7 @@ def draw(times):
     for name, own in times.items():
         if PEER in own:
             gains[name.split(":")[0]].append(own[PEER] / own[OURS])
-    figure = Figure((7.5, 3.8), layout="constrained")
+    figure = Figure((7.5, 4.2), layout="constrained")
     axes = figure.subplots()
     for row, values in enumerate(gains.values()):
         axes.plot(values, [row] * len(values), "o", color="#1f6fb2", alpha=0.6)

@@ -55,20 +55,23 @@ def blob_term(probs: Tensor, masks: Tensor, connectivity: int | None) -> Any:
 @operator(_empty, as_tuple)
 def voronoi_term(probs: Tensor, masks: Tensor, connectivity: int | None, spacing: SpacingLike) -> Any:
     """One minus each component's Dice, over the pixels that are nearer to it than to any other of its class."""
-    layers, masks, slope = _layers(probs), _layers(masks), probs.new_zeros(probs.shape)
+    layers, masks = _layers(probs), _layers(masks)
     present = masks.flatten(1).view(torch.uint8).amax(1).nonzero()[:, 0]  # most patches lack most classes
     if not len(present):
-        return probs.new_zeros(()), slope
-    layers, masks = layers.index_select(0, present), masks.index_select(0, present)
+        return probs.new_zeros(()), probs.new_zeros(probs.shape)
+    if lacks_some := len(present) < len(masks):
+        layers, masks = layers.index_select(0, present), masks.index_select(0, present)
     blobs = _components(masks, connectivity, _layer_steps(spacing, probs)[present.tolist()])
-    cells = find_regions(blobs.nearest().add_(1)[:, None], instances=True)
+    cells = find_regions(blobs.nearest(torch.int32).add_(1)[:, None], instances=True)
     assert cells.id is not None
     inside, owner = blobs.pool(layers, "sum")[:, 0].double(), cells.id - 1
     share = _shares(present[blobs.batch], probs)
     total = blobs.area + cells.pool(layers, "sum")[owner.argsort(), 0].double()
-    painted = cells.paint((2 * share * inside / total**2)[owner].to(probs.dtype))
-    slope.flatten(0, 1).index_copy_(0, present, painted.sub_(blobs.paint((2 * share / total).to(probs.dtype))))
-    return (share @ (1 - 2 * inside / total)).to(probs.dtype), slope
+    slope = cells.paint((2 * share * inside / total**2)[owner].to(probs.dtype))
+    slope -= blobs.paint((2 * share / total).to(probs.dtype))
+    if lacks_some:
+        slope = probs.new_zeros(probs.shape).flatten(0, 1).index_copy_(0, present, slope)
+    return (share @ (1 - 2 * inside / total)).to(probs.dtype), slope.view(probs.shape)
 
 
 @operator(lambda probs, *_: probs.new_empty(probs.shape))

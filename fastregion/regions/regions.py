@@ -253,17 +253,21 @@ class Regions:
         """
         return self.paint(torch.arange(self.pred.shape[0], device=self.device), NO_NODE)
 
-    def nearest(self) -> Any:
+    def nearest(self, dtype: torch.dtype = torch.int64) -> Any:
         """Give each pixel's nearest node, by the spacing, as `node_map` does. It is -1 in a sample with no node.
+
+        `dtype` may also be int32, which is quicker.
 
         >>> from fastregion import find_regions
         >>> find_regions(torch.tensor([[[[5, 0, 0, 9, 0]]]]), instances=True).nearest()
         tensor([[[0, 0, 1, 1, 1]]])
         """
+        if dtype not in (torch.int32, torch.int64):
+            raise ValueError(f"dtype is {dtype}, but must be torch.int32 or torch.int64.")
         maps: list[Tensor] = []
         first = 0
         for part in self.parts:
-            nodes = contacts.nearest(part, self.rules.classes).long()
+            nodes = contacts.nearest(part, self.rules.classes).to(dtype)
             maps.append(torch.where(nodes < 0, nodes, nodes + first) if maps else nodes)
             first += part.size
         return self._as_maps(maps, ())

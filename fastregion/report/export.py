@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import torch
 
-from ..metrics.totals import COUNTS
+from ..metrics.totals import COUNTS, f1_of
 from .sheet import DISTANCES, ScoreSheet
 
 FIRST = "dice", "iou", "hd", "hd95", "assd"  # the first columns of the CSV
@@ -71,7 +72,9 @@ def as_json(sheet: ScoreSheet) -> str:
             return own | by_column(lambda at: {name: _number(one[row, at], name) for name, one in scores.items()})
 
         cases = [{"name": name} | case(row) for row, name in enumerate(sheet.cases)]
-        return {"mean": means(-1)} | intervals(-1) | by_column(lambda at: means(at) | intervals(at)) | {"cases": cases}
+        pooled = f1_of(*(torch.tensor(means(-1)[name]) for name in ("tp", "fp", "fn")))
+        overall = {"mean": means(-1) | {"pooled_f1": _number(pooled.numpy())}}
+        return overall | intervals(-1) | by_column(lambda at: means(at) | intervals(at)) | {"cases": cases}
 
     def comparisons(at: int) -> dict[str, Any]:
         return {name: _comparison(sheet, name, at) for name in sheet.comparisons}
