@@ -106,13 +106,33 @@ def insert(best: Array, nodes: Array, score: float, node: int) -> None:
         best[at], nodes[at] = score, node
 
 
+@step
+def squared_gap(points: Array, one: int, other: int) -> float:
+    score = 0.0
+    for axis in range(3):
+        score += (points[np.uint64(other), axis] - points[np.uint64(one), axis]) ** 2
+    return score
+
+
+@step
+def first_reach(trees: Trees, points: Array, place: int, count: int) -> float:
+    """Bound a search by the places around this one, which lie near it. Else it might first open far boxes."""
+    first, reach = max(min(place - count // 2, len(points) - 1 - count), 0), 0.0
+    if first + count >= len(points) or trees.sample[first] != trees.sample[first + count]:
+        return np.inf
+    for other in range(first, first + count + 1):
+        reach = max(reach, squared_gap(points, place, other))
+    return reach
+
+
 @kernel
 def find_nearest(trees: Trees, points: Array, first: int, last: int, stack: Array, best: Array, out: Array) -> None:
     """`points` are the centroids by place."""
     forest = trees.forest
     for place in range(first, last):
         top, shift, steps = open_search(trees, place, stack)
-        box, nodes, reach = box_at(forest, position(place + shift)), out[trees.node[place]], np.inf
+        box, nodes = box_at(forest, position(place + shift)), out[trees.node[place]]
+        reach = first_reach(trees, points, place, len(best)) * MARGIN + 5e-324
         for at in range(len(best)):
             best[at], nodes[at] = np.inf, NO_NODE
         while top:
@@ -126,13 +146,11 @@ def find_nearest(trees: Trees, points: Array, first: int, last: int, stack: Arra
                 continue
             hits = bits(scores < reach)
             while hits:
-                other, score = np.uint64(children * FANOUT - shift + lowest_bit(hits)), 0.0
-                hits &= hits - 1
-                for axis in range(3):
-                    score += (points[other, axis] - points[place, axis]) ** 2
-                if other != place:
-                    insert(best, nodes, score, trees.node[other])
-            reach = best[len(best) - 1] * MARGIN + 5e-324
+                other = children * FANOUT - shift + lowest_bit(hits)
+                score, hits = squared_gap(points, place, other), hits & hits - 1
+                if other != place and score < reach:
+                    insert(best, nodes, score, trees.node[np.uint64(other)])
+            reach = min(reach, best[len(best) - 1] * MARGIN + 5e-324)
 
 
 def nearest_centroids(tree: NodeTree, spacing: Spacing, centroid: Tensor, count: int) -> Tensor:

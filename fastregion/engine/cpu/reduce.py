@@ -20,6 +20,7 @@ from .vectors import (
     Lanes,
     bits,
     convert,
+    fold,
     greatest,
     lane,
     least,
@@ -130,6 +131,18 @@ def along_cells(job: Job, kind: int, run: Stretch, first: int, last: int, out: L
 
 
 @step
+def sum_pixels(job: Job, run: Stretch, first: int, last: int) -> None:
+    """The commonest work, where cells are pixels. It needs no weights, and adds up its lanes only once for a run."""
+    size, length = job.features.item_size, run.end - run.start
+    for channel in range(first, last):
+        source = run.features + channel * job.features.channel_stride + run.start * size
+        sums = fold(read_features(job, source, length))
+        for x in range(LANES, length, LANES):
+            sums = sums + fold(read_features(job, source + x * size, length - x))
+        job.table[np.uint64(run.entry + channel)] += total(sums)
+
+
+@step
 def along_channels(job: Job, kind: int, run: Stretch, first: int, last: int, out: Layout | None) -> None:
     for channel in range(first, last, LANES):
         offset, count, start = (run.entry + channel) * job.table.itemsize, last - channel, run.start
@@ -165,7 +178,9 @@ def walk_row(job: Job, row: int, source: int, target: int, first: int, last: int
         run = Stretch(own.start + 0, own.end + 0, left, right, own.node * job.features.channels, source, target)
         if not is_planar(job.features):
             along_channels(job, job.kind, run, first, last, out)
-        elif job.kind == SUM:  # as a constant, so that the commonest loop has no branch
+        elif job.kind == SUM and out is None and not job.is_shared:
+            sum_pixels(job, run, first, last)
+        elif job.kind == SUM:  # as a constant, so that its loop has no branch
             along_cells(job, SUM, run, first, last, out)
         else:
             along_cells(job, job.kind, run, first, last, out)
