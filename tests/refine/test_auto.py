@@ -100,7 +100,7 @@ def test_pairs_absent_organs_and_small_lesions_survive(kind):
 
 def trial(*dices):
     scores = torch.tensor([[1, *dices]])
-    return Trial(fr.Scores(scores, scores, *[torch.ones(1, 3)] * 3), torch.ones(1, 3), 0, 0)
+    return Trial(fr.Scores(scores, scores, *[torch.ones(1, 3)] * 8, None), torch.ones(1, 3), 0, 0)
 
 
 def prior_with(*limits):
