@@ -87,12 +87,50 @@ def test_no_pixel_goes_to_the_host(mock_gpu):
         *regions.relabel(regions.pred),
         *regions.touching(),
         regions.box,
-        *fr.evaluate(labels, labels.flip(2), num_classes=4, spacing=(1, 2)),
+        *fr.evaluate(labels, labels.flip(2), num_classes=4, spacing=(1, 2)).tables().values(),
         fr.distance_transform(labels[:, 0]),
         *(label_backward_op._init_fn(*backward, saved, [1, 4, 30, 50], torch.float32) for saved in (logits[:1], None)),
     ]
     assert {result.device for result in results} == {GPU}
     assert max(mock_gpu.reads) < 10
+
+
+def cells_of(labels):
+    return fr.find_regions(fr.label(labels), instances=True)
+
+
+def scored(call, **options):
+    return lambda logits, labels: list(call(labels, labels.flip(2), num_classes=4, **options).tables().values())
+
+
+CALLS = {
+    "pool": lambda logits, labels: [cells_of(labels).pool(logits, ("mean", "max", "std")), cells_of(labels).nearest()],
+    **{
+        edges: lambda logits, labels, edges=edges, options=options: [cells_of(labels).graph(edges, **options).edge_attr]
+        for edges, options in {"touching": {}, "knn": {}, "within": {"distance": 3}}.items()
+    },
+    "multilabel": lambda logits, _: fr.find_regions(logits, logits=True, multilabel=True).touching(),
+    "rules": lambda _, labels: [fr.keep_largest(labels, instances=True), fr.fill_holes(labels, num_classes=4)],
+    "nsd": scored(fr.evaluate, tolerance=1, unions=[[1, 2], [3]], penalty=9),
+    "elements": scored(fr.evaluate, tolerance=1, surface_elements=True),
+    "lesions": scored(fr.evaluate_instances, ignore_index=3),
+    "brats": scored(fr.evaluate_instances, preset="brats-met"),
+    **{
+        name: lambda logits, labels, name=name: [getattr(fr.losses, name)(ignore_index=3)(logits, labels)]
+        for name in ("BlobLoss", "ComponentDiceLoss", "HausdorffLoss")
+    },
+}
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_stays_on_the_device(emulated_kernels, name):
+    expected = CALLS[name](LOGITS, LABELS)
+    with MockGpu() as mode:
+        results = CALLS[name](LOGITS.to(GPU), LABELS.to(GPU))
+        assert {result.device for result in results} == {GPU}
+        assert max(mode.reads) < LABELS[0].numel() / 2  # sizes and boxes, and never pixels
+    torch.testing.assert_close(results, expected, equal_nan=True)
 
 
 @pytest.mark.emulated
