@@ -9,6 +9,7 @@ import numpy as np
 from ..io.image import Array
 
 RESAMPLES, LEVEL = 2000, 0.95
+MOST_EXACT_CASES = 50  # as in SciPy, which beyond them takes the normal approximation
 
 
 def mean(scores: Array, axis: int) -> Array:
@@ -47,15 +48,17 @@ def paired(gains: Array) -> Paired:
     """Take each case's gain, which is positive where it got better."""
     better, worse, same = (int(np.count_nonzero(kind)) for kind in (gains > 0, gains < 0, gains == 0))
     changes = gains[(gains > 0) | (gains < 0)]
-    ranks = np.sign(changes) * (np.unique(np.abs(changes), return_inverse=True)[1] + 1)
-    return Paired(
-        better, worse, same, _p_value(tuple(np.sort(ranks).tolist())) if len(ranks) else 1 if same else np.nan
-    )
+    return Paired(better, worse, same, _p_value(changes) if len(changes) else 1 if same else np.nan)
 
 
-@cache
-def _p_value(ranks: tuple[float, ...]) -> float:
-    """Only signs and order count. With few cases the test is slow, but the same ones recur."""
-    from scipy.stats import wilcoxon  # which takes half a second to import
+def _p_value(changes: Array) -> float:
+    from scipy import stats  # which takes half a second to import
 
-    return float(wilcoxon(ranks).pvalue)
+    if len(changes) > MOST_EXACT_CASES:
+        return float(stats.wilcoxon(changes).pvalue)
+    # With ties, SciPy tries every pattern of signs, which adds up to minutes. Adding one rank at a time is as exact.
+    ranks = (2 * stats.rankdata(np.abs(changes))).astype(int)
+    chances = np.eye(1, ranks.sum() + 1)[0]
+    for rank in ranks:
+        chances = (chances + np.roll(chances, rank)) / 2
+    return float(min(2 * chances[: min(ranks[changes > 0].sum(), ranks[changes < 0].sum()) + 1].sum(), 1))
