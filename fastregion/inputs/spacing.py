@@ -10,6 +10,7 @@ from ..engine.contract import Spacing
 from .arrays import ArrayLike, is_list
 
 SpacingLike = Any  # a number, one for each axis, or such a row for each sample
+VOLUME_TOLERANCE = 1e-6  # a volume exactly at a limit stays there, even if the spacing was once rounded to float32
 
 
 def has_affine(batch: ArrayLike) -> bool:
@@ -43,6 +44,13 @@ def count_steps(spacing: SpacingLike) -> int:
     return 1 if spacing is None else int(np.atleast_1d(as_numbers(spacing)).shape[-1])
 
 
+def given_or_own(spacing: SpacingLike, ndim: int, *sources: ArrayLike) -> SpacingLike:
+    """Give the spacing, or else that of the first source that has its own."""
+    for source in sources:
+        spacing = own_spacing(source, ndim) if spacing is None else spacing
+    return spacing
+
+
 def read_steps(spacing: SpacingLike, samples: int, ndim: int, *sources: ArrayLike) -> NDArray[np.float64]:
     """Give (samples, ndim) pixel sizes: those given, or else those of the first source that has its own."""
     return read_spacing(spacing, samples, ndim, *sources)[:, 3 - ndim :]
@@ -50,9 +58,7 @@ def read_steps(spacing: SpacingLike, samples: int, ndim: int, *sources: ArrayLik
 
 def read_spacing(spacing: SpacingLike, samples: int, ndim: int, *sources: ArrayLike) -> Spacing:
     """The same as (samples, 3), which the engine takes."""
-    for source in sources:
-        spacing = own_spacing(source, ndim) if spacing is None else spacing
-    result = np.ones((samples, 3))
+    spacing, result = given_or_own(spacing, ndim, *sources), np.ones((samples, 3))
     if spacing is None:
         return result
     sizes = as_numbers(spacing)

@@ -5,7 +5,7 @@ import math
 from torch import Tensor, nn
 
 from ..inputs.options import number
-from ..inputs.spacing import SpacingLike, own_spacing
+from ..inputs.spacing import SpacingLike, given_or_own
 from .pixels import Prediction, dice_and_cross_entropy, read_prediction
 from .terms import blob_term, distance_weights, voronoi_term
 
@@ -48,9 +48,7 @@ class CompoundLoss(nn.Module):
             spacing: For the batch, or for each sample.
         """
         prediction = read_prediction(logits, target, self.ignore_index)
-        spacing = self.spacing if spacing is None else spacing
-        for source in logits, target:
-            spacing = own_spacing(source, logits.ndim - 2) if spacing is None else spacing
+        spacing = given_or_own(self.spacing if spacing is None else spacing, logits.ndim - 2, logits, target)
         loss = self.pixel_weight * dice_and_cross_entropy(prediction, self.batch_dice)
         return loss + self.weight * self.term(prediction, spacing) if len(logits) else loss
 

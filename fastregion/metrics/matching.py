@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from ..engine.contract import NO_VOID
+from ..inputs.spacing import VOLUME_TOLERANCE
 from ..regions import Regions
 from .pairs import Pair
 
 USUAL_IOU = 0.5
-TOLERANCE = 1e-6  # a volume exactly at the limit stays there, even if the spacing was once rounded to float32
 
 
 class MatchRules(NamedTuple):
@@ -43,7 +43,7 @@ def match(pair: Pair, rules: MatchRules) -> Matches:
     """With a dilation, the pair must be of masks."""
     options = {"connectivity": rules.connectivity, "skip_classes": () if pair.classes is None else (0,)}
     pred, truth = pair.pred.upright(), pair.truth.upright()
-    true, ours = pair.regions(truth, **options), pair.regions(pred, **options)
+    true, ours = pair.regions(truth, **options), pair.regions(pred, **options)  # which checks it under void too
     if pair.void == 0 or (pair.void != NO_VOID and true.has_void):  # as an id, 0 is never void to the engine
         ours = pair.regions(torch.where(truth == pair.void, pred.new_zeros(()), pred), **options)
     reach, lesion = true, None
@@ -116,8 +116,8 @@ def _lesions(
     if ours.id is not None and true.id is not None:
         pred_ids, true_ids = ours.id, true.id
     best = torch.nn.functional.pad(pred_ids[links[1]], (0, 1))[_firsts(links[0], len(true))]
-    pixel = torch.from_numpy(pair.spacing[:, -pair.ndim :].prod(1)).to(true.device, non_blocking=True)
-    counts = true.area * pixel[true.batch] > rules.min_volume * (1 + TOLERANCE)
+    pixel = true.pixel_volume
+    counts = true.area * pixel[true.batch] > rules.min_volume * (1 + VOLUME_TOLERANCE)
     rows = torch.cat([counts, is_false]).nonzero()[:, 0]
     columns = zip(
         (true.batch, true.pred, true_ids, best, true.area, pred_size, shared, true.pos),

@@ -12,13 +12,11 @@ from ..compiling import operator
 from ..engine.contract import NO_VOID, Pixels, Rules, Spacing
 from ..inputs.arrays import ArrayLike, Parts, is_list
 from ..inputs.options import number, read_classes_first, read_rules, read_void, whole
-from ..inputs.spacing import SpacingLike, read_spacing
+from ..inputs.spacing import VOLUME_TOLERANCE, SpacingLike, read_spacing
 from ..regions import Regions
 from ..regions.labelling import find_part
 from .pieces import fill_from_neighbours, is_surplus
 from .scene import Adjacency, greatest
-
-TOLERANCE = 1e-6  # a volume exactly at a limit stays there, even if the spacing was once rounded to float32
 
 
 class Input(NamedTuple):
@@ -52,8 +50,7 @@ class Components(NamedTuple):
 
     @property
     def volume(self) -> Tensor:
-        pixel = torch.cat([torch.from_numpy(part.spacing[:, -self.regions.ndim :]) for part in self.regions.parts])
-        return self.regions.area * pixel.prod(1).to(self.labels.device, non_blocking=True)[self.regions.batch]
+        return self.regions.area * self.regions.pixel_volume[self.regions.batch]
 
 
 def _empty(batch: Any, *_: Any, multilabel: bool = False, channel_axis: int | None = None, **__: Any) -> Any:
@@ -135,7 +132,7 @@ def remove_small(
 
     def drops(found: Components, _: Callable[[], Adjacency]) -> Tensor:
         is_small = found.regions.area < size
-        return is_small | (found.volume < volume * (1 - TOLERANCE)) if volume else is_small
+        return is_small | (found.volume < volume * (1 - VOLUME_TOLERANCE)) if volume else is_small
 
     given = Input(batch, logits, num_classes, instances, multilabel, connectivity, spacing, ignore_index, channel_axis)
     return _apply(given, drops, classes, fill, splits_ids=False)
@@ -174,7 +171,7 @@ def fill_holes(
         source, target, _ = adjacency()
         leads_out = (source == target) | found.is_void.take(target)
         is_hole = (greatest(leads_out.long(), source, len(found.labels)) == 0) & (found.regions.area <= size)
-        return is_hole & (found.volume <= volume * (1 + TOLERANCE)) if volume < math.inf else is_hole
+        return is_hole & (found.volume <= volume * (1 + VOLUME_TOLERANCE)) if volume < math.inf else is_hole
 
     given = Input(batch, logits, num_classes, instances, multilabel, connectivity, spacing, ignore_index, channel_axis)
     return _apply(given, drops, None, fill=True, is_for_background=True)

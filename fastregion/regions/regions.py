@@ -121,6 +121,12 @@ class Regions:
         sizes = torch.cat([torch.from_numpy(part.spacing[:, 3 - self.ndim :]) for part in self.parts])
         return sizes.to(self.device, self.pos.dtype, non_blocking=True)
 
+    @property
+    def pixel_volume(self) -> Tensor:
+        """The (B,) float64 volume of one pixel of each sample, or in 2D its area."""
+        volumes = np.concatenate([part.spacing[:, -self.ndim :].prod(1) for part in self.parts])
+        return torch.from_numpy(volumes).to(self.device, non_blocking=True)
+
     def join(self, tensors: list[Tensor], dim: int = 0) -> Tensor:
         """Join one tensor from each part, on the device that the batch came from."""
         joined = tensors[0] if len(tensors) == 1 else torch.cat(tensors, dim)
