@@ -125,3 +125,11 @@ def test_wrong_targets(change, cause):
     logits, target = batch()
     with pytest.raises(ValueError, match=cause):
         fr.losses.BlobLoss()(logits, change(target))
+
+
+def test_the_pixel_loss_takes_any_number_of_spatial_axes():
+    logits, target = batch()
+    flat = fr.models.pixel_loss(logits.flatten(2), target.flatten(1))
+    torch.testing.assert_close(flat, fr.models.pixel_loss(logits, target))
+    with pytest.raises(ValueError, match=r"\(B, C, H, W\) or"):
+        fr.losses.BlobLoss()(logits.flatten(2), target.flatten(1))

@@ -47,6 +47,8 @@ class CompoundLoss(nn.Module):
             target: (B, *spatial) or (B, 1, *spatial) labels.
             spacing: For the batch, or for each sample.
         """
+        if logits.ndim not in (4, 5):
+            raise ValueError(f"logits has shape {tuple(logits.shape)}, but must be (B, C, H, W) or (B, C, D, H, W).")
         prediction = read_prediction(logits, target, self.ignore_index)
         spacing = given_or_own(self.spacing if spacing is None else spacing, logits.ndim - 2, logits, target)
         loss = self.pixel_weight * dice_and_cross_entropy(prediction, self.batch_dice)

@@ -40,10 +40,10 @@ def _checked(target: Tensor, classes: int, void: int) -> Tensor:
 def read_prediction(logits: Tensor, target: Tensor, ignore_index: int | None) -> Prediction:
     logits, target = widened(as_tensor(logits, "logits")), as_tensor(target, "target")
     shapes = (*logits.shape[:1], *logits.shape[2:]), (*logits.shape[:1], 1, *logits.shape[2:])
-    if logits.ndim not in (4, 5) or target.shape not in shapes:
+    if logits.ndim < 3 or target.shape not in shapes:
         raise ValueError(
             f"target has shape {tuple(target.shape)}, but the logits have {tuple(logits.shape)}. They must be "
-            "(B, *spatial) labels and (B, C, *spatial) logits, in 2D or 3D."
+            "(B, *spatial) labels and (B, C, *spatial) logits."
         )
     if logits.shape[1] == 1:
         logits = torch.cat([torch.zeros_like(logits), logits], 1)
